@@ -1,0 +1,43 @@
+"""corpusmill turns a text corpus of any size into tokenizers, vocabularies, sparse vectors and embeddings."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from corpusmill.base.errors import CorpusmillError
+from corpusmill.counts.settings import BagOfWords, OneHot, Sequences, Tfidf, Vocabulary
+from corpusmill.embeddings.settings import FastText, Word2Vec
+from corpusmill.text.settings import Characters, Whitespace, Words
+
+if TYPE_CHECKING:
+    from corpusmill.analysis.outputs import read, read_batches
+    from corpusmill.analysis.search import Index
+    from corpusmill.base.model import load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BagOfWords",
+    "Characters",
+    "CorpusmillError",
+    "FastText",
+    "Index",
+    "OneHot",
+    "Sequences",
+    "Tfidf",
+    "Vocabulary",
+    "Whitespace",
+    "Word2Vec",
+    "Words",
+    "load",
+    "read",
+    "read_batches",
+]
+
+# These bring NumPy and Arrow, so they load on first use.
+_LATE = {"load": "base.model", "read": "analysis.outputs", "read_batches": "analysis.outputs", "Index": "analysis.search"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module 'corpusmill' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"corpusmill.{_LATE[name]}"), name)

@@ -1,0 +1,1 @@
+"""What every method stands on: kernels, ragged arrays, settings, model folders and errors."""

@@ -1,0 +1,142 @@
+"""The map, shuffle and reduce that every method is written against, and their in-process form.
+
+A method is a few pure functions that yield (key, value) pairs. `LocalCorpus` runs them on threads;
+`corpusmill.spark` runs the very same functions in `mapInArrow`.
+"""
+
+import contextlib
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import psutil
+import pyarrow as pa
+
+from corpusmill.base.documents import Documents, Texts
+from corpusmill.base.errors import SettingsError
+from corpusmill.base.threads import cores, in_threads
+
+Pair = tuple[int, Any]
+Mapper = Callable[[Iterator[pa.Array]], Iterator[Pair]]
+Reducer = Callable[[int, Iterator[Any]], Iterator[Pair]]
+
+
+class Shared(Protocol):
+    """A read-only value that tasks use without carrying it."""
+
+    @property
+    def value(self) -> Any: ...
+
+
+class Pairs(Protocol):
+    """Pairs that are computed when asked for. Each value should stay far below 2 GB."""
+
+    def collect(self) -> list[Pair]: ...
+
+    def stream(self) -> Iterator[Pair]:
+        """The pairs in order, without holding them all."""
+
+    def shuffle(self, keys: int) -> "Groups":
+        """Bring together the values of each key in `range(keys)`."""
+
+
+class Groups(Protocol):
+    def reduce(self, reducer: Reducer, only: range | None = None) -> Pairs:
+        """Run `reducer` on the values of each key that has any. Calls with `only` share one shuffle."""
+
+
+class Corpus(Protocol):
+    @property
+    def slots(self) -> int:
+        """How many tasks run at once."""
+
+    @property
+    def task_threads(self) -> int:
+        """How many cores one task may use."""
+
+    @property
+    def shards(self) -> int:
+        """Into how many keys to spread a sum over this corpus. With one, the driver sums it."""
+
+    @property
+    def is_in_process(self) -> bool: ...
+
+    @property
+    def is_one_machine(self) -> bool: ...
+
+    def map(self, mapper: Mapper) -> Pairs:
+        """Run `mapper` on each partition's batches of documents."""
+
+    def share(self, value: Any) -> contextlib.AbstractContextManager[Shared]: ...
+
+    def require_memory(self, *, driver: int, task: int, result: int) -> None:
+        """Refuse work that needs more bytes than there are in the driver, in a task, or for one job's results."""
+
+
+class _Held(NamedTuple):
+    value: Any
+
+
+class _LocalPairs:
+    def __init__(self, tasks: Sequence[Callable[[], Iterator[Pair]]]) -> None:
+        self._tasks = tasks
+
+    def collect(self) -> list[Pair]:
+        return [pair for pairs in in_threads(lambda task: list(task()), self._tasks) for pair in pairs]
+
+    def stream(self) -> Iterator[Pair]:
+        running: deque[Future[list[Pair]]] = deque()
+        with ThreadPoolExecutor(cores()) as pool:
+            for task in self._tasks:
+                running.append(pool.submit(list, task()))
+                if len(running) > cores():
+                    yield from running.popleft().result()
+            while running:
+                yield from running.popleft().result()
+
+    def shuffle(self, keys: int) -> "_LocalGroups":
+        groups = defaultdict(list)
+        for key, value in self.collect():
+            groups[key].append(value)
+        return _LocalGroups(dict(sorted(groups.items())))
+
+
+class _LocalGroups:
+    def __init__(self, groups: dict[int, list[Any]]) -> None:
+        self._groups = groups
+
+    def reduce(self, reducer: Reducer, only: range | None = None) -> _LocalPairs:
+        keys = [key for key in self._groups if only is None or key in only]
+        return _LocalPairs([partial(reducer, key, iter(self._groups[key])) for key in keys])
+
+
+class LocalCorpus:
+    is_in_process = is_one_machine = True
+    task_threads = 1
+
+    def __init__(self, texts: Texts) -> None:
+        self.documents = Documents(texts)
+        self.slots = self.shards = max(1, min(cores(), len(self.documents.chunks)))
+
+    def map(self, mapper: Mapper) -> _LocalPairs:
+        def run(slot: int) -> Iterator[Pair]:
+            chunks = self.documents.chunks[slot :: self.slots]
+            return mapper(batch for chunk in chunks for batch in self.documents.read(chunk))
+
+        return _LocalPairs([partial(run, slot) for slot in range(self.slots)])
+
+    def share(self, value: Any) -> contextlib.AbstractContextManager[Shared]:
+        return contextlib.nullcontext(_Held(value))
+
+    def require_memory(self, *, driver: int, task: int, result: int) -> None:
+        require_machine_memory(driver + task * self.slots)
+
+
+def require_machine_memory(needed: int) -> None:
+    if needed > (there := psutil.virtual_memory().total):
+        raise SettingsError(
+            f"This model needs {needed / 2**30:.1f} GiB of memory and this machine has {there / 2**30:.1f} GiB. "
+            "Lower dim, raise min_count or set max_size."
+        )

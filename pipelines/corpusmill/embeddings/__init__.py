@@ -1,0 +1,1 @@
+"""Dense vectors: their trainers and their files."""

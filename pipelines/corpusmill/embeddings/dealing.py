@@ -1,0 +1,117 @@
+"""Dealing a corpus out into shuffled blocks of word ids.
+
+Real corpora come sorted by date or language, which ruins both the falling learning rate and the merge of replicas.
+A document's place depends only on its words and the seed, so the blocks are the same however the corpus was
+partitioned, and the same again when Spark retries a task.
+"""
+
+import os
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.base.corpus import Corpus, Pair, Pairs
+from corpusmill.base.ragged import Ragged
+from corpusmill.base.strings import PADDING, stable_hashes
+from corpusmill.text.streams import Numbering
+
+# A longer document is cut into pieces, so that one giant text still spreads over threads and workers.
+SEGMENT_TOKENS = 10_000
+_BLOCK_TOKENS = 32_768
+_BUFFER_TOKENS = 2_000_000
+_BUCKET_BLOCKS = 64
+_MOST_BUCKETS = 4096
+
+
+class Deal(NamedTuple):
+    """Block b belongs to slice b % slices. A bucket is the run of blocks that one task shuffles together."""
+
+    slices: int
+    blocks: int
+    bucket_blocks: int
+    seed: int
+
+    @classmethod
+    def plan(cls, tokens: int, slices: int, seed: int) -> "Deal":
+        blocks = slices * -(-tokens // (slices * _BLOCK_TOKENS))
+        return cls(slices, blocks, max(_BUCKET_BLOCKS, -(-blocks // _MOST_BUCKETS)), seed)
+
+    @property
+    def buckets(self) -> int:
+        return -(-self.blocks // self.bucket_blocks)
+
+
+def deal(corpus: Corpus, open_reader: Callable[[], Numbering], plan: Deal) -> Pairs:
+    """Pairs of (slice, (block number, block))."""
+    return corpus.map(partial(_to_buckets, open_reader, plan)).shuffle(plan.buckets).reduce(partial(_to_blocks, plan))
+
+
+def _segments(documents: Ragged) -> Ragged:
+    """Documents cut to SEGMENT_TOKENS, without the empty ones."""
+    pieces = -(-documents.lengths // SEGMENT_TOKENS)
+    within = np.arange(pieces.sum()) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+    starts = np.repeat(documents.offsets[:-1], pieces) + within * SEGMENT_TOKENS
+    return Ragged(documents.values, np.append(starts, len(documents.values)))
+
+
+def _hashes(documents: Ragged, seed: int) -> np.ndarray:
+    data = np.concatenate([documents.values.view(np.uint8), np.zeros(PADDING, np.uint8)])
+    return stable_hashes(Ragged(data, 4 * documents.offsets), seed)
+
+
+def _to_buckets(open_reader: Callable[[], Numbering], plan: Deal, batches: Iterator[pa.Array]) -> Iterator[Pair]:
+    def flush(waiting: list[Ragged]) -> Iterator[Pair]:
+        documents = _segments(Ragged.concatenate(waiting))
+        hashes = _hashes(documents, plan.seed)
+        buckets = (hashes % np.uint64(plan.blocks) // np.uint64(plan.bucket_blocks)).astype(np.int16)
+        order = np.argsort(buckets, kind="stable")
+        for bucket, rows in enumerate(np.split(order, np.cumsum(np.bincount(buckets))[:-1])):
+            if len(rows):
+                yield bucket, (documents.take(rows), hashes[rows])
+
+    reader, waiting, size = open_reader(), [], 0
+    for batch in batches:
+        waiting.append(reader.known(batch))
+        size += len(waiting[-1].values)
+        if size >= _BUFFER_TOKENS:
+            yield from flush(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield from flush(waiting)
+
+
+def _to_blocks(plan: Deal, bucket: int, parts: Iterator[tuple[Ragged, np.ndarray]]) -> Iterator[Pair]:
+    pieces, hashes = zip(*parts, strict=True)
+    documents = Ragged.concatenate(pieces)
+    # Sorting forgets the order of arrival. Shuffling then parts the copies of a repeated document.
+    order = np.random.default_rng([plan.seed, bucket]).permutation(np.argsort(np.concatenate(hashes)))
+    numbers = range(bucket * plan.bucket_blocks, min((bucket + 1) * plan.bucket_blocks, plan.blocks))
+    lengths = documents.lengths[order]
+    ends = np.searchsorted(np.cumsum(lengths) - lengths, np.linspace(0, lengths.sum(), len(numbers) + 1)[1:-1])
+    for number, rows in zip(numbers, np.split(order, ends), strict=True):
+        if len(rows):
+            yield number % plan.slices, (number, documents.take(rows))
+
+
+class Spool:
+    """Values kept by key in an unnamed local file, which one replica's threads stream from."""
+
+    def __init__(self, pairs: Iterable[Pair]) -> None:
+        self._file = tempfile.TemporaryFile(prefix="corpusmill-")  # noqa: SIM115 (closed by `close`)
+        self.places: dict[int, list[tuple[int, int]]] = {}
+        for key, value in pairs:
+            start = self._file.tell()
+            pickle.dump(value, self._file, protocol=5)
+            self.places.setdefault(key, []).append((start, self._file.tell() - start))
+        self._file.flush()
+
+    def read(self, place: tuple[int, int]) -> Any:
+        return pickle.loads(os.pread(self._file.fileno(), place[1], place[0]))
+
+    def close(self) -> None:
+        self._file.close()

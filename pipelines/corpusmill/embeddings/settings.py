@@ -1,0 +1,101 @@
+"""The options of the methods that train dense vectors."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from pydantic import model_validator
+
+from corpusmill.base.settings import Fitted, load_if_path, option
+from corpusmill.counts.settings import Positive, Window, Windowed
+
+if TYPE_CHECKING:
+    from corpusmill.base.model import Model
+
+
+class Trained(Windowed):
+    """A method that trains vectors in rounds."""
+
+    dim: int = option(100, "The length of each vector.", ge=1, le=8192)
+    epochs: int = option(5, "Passes over the corpus.", ge=1)
+    learning_rate: float | None = option(None, "The first step size. By default, the one that suits the loss.", gt=0)
+    workers: Positive | Literal["auto"] = option(
+        "auto", "Model replicas, merged after each round. auto is one on one machine."
+    )
+    threads: Positive | Literal["auto"] = option(
+        "auto", "Threads that share a replica. With 1, a run repeats bit for bit.", affects_result=False
+    )
+    merge: Literal["curvature", "mean"] = option("curvature", "How replicas are merged. mean is the textbook rule.")
+    seed: int = option(1, "The seed of every random choice.", ge=0, lt=2**32)
+    checkpoint_seconds: float = option(
+        300, "The least time between checkpoints. 0 writes one after each round.", ge=0, affects_result=False
+    )
+
+
+class Predictive(Trained):
+    """Word2Vec and its relatives."""
+
+    window: Window = option((5, 5), "How far context reaches: one size, or backward,forward.")
+    architecture: Literal["skipgram", "cbow"] = option("skipgram", "Predict from each context word, or their mean.")
+    loss: Literal["negative", "hierarchical", "softmax"] = option(
+        "negative", "Negative sampling, Huffman-tree softmax, or the exact softmax for small vocabularies."
+    )
+    negatives: int = option(5, "Noise words for each window.", ge=1, le=10_000)
+    negative_exponent: float = option(0.75, "Noise words are drawn by count to this power.", ge=-2, le=2)
+    sample: float = option(1e-4, "Thin out words above this share of the corpus. 0 keeps all.", ge=0, le=1)
+    round_tokens: Positive | None = option(None, "Tokens between merges, over all workers. By default, by corpus size.")
+    warm_tokens: int = option(2_000_000, "Tokens that one replica trains on before the others join.", ge=0)
+    start_from: Fitted | None = option(None, "A fitted model to train on from. Its words keep their ids.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """The shape of the earlier model is the default, and cannot be changed."""
+        earlier = load_if_path(options.get("start_from"))
+        if not isinstance(earlier, Fitted):
+            return options
+        if earlier.settings.kind != cls.kind:
+            raise ValueError(f"start_from is a {earlier.settings.kind} model, and {cls.kind} cannot go on from it.")
+        if options.get("vocabulary") is not None:
+            raise ValueError("start_from brings its own vocabulary. Leave one of them out.")
+        shape = {name: value for name, value in earlier.settings if name in ("dim", "loss", "min_n", "max_n", "buckets")}
+        for name, value in shape.items():
+            if options.get(name, value) != value:
+                raise ValueError(f"{name}={options[name]!r} differs from start_from's {value!r}. Leave it out.")
+        habits = {name: getattr(earlier.settings, name) for name in ("tokenizer", "architecture", "window")}
+        return shape | habits | options | {"start_from": earlier}
+
+
+class Word2Vec(Predictive):
+    """Train word vectors by skip-gram or CBOW."""
+
+    kind: ClassVar[str] = "word2vec"
+
+    @classmethod
+    def model_type(cls) -> type[Model]:
+        from corpusmill.embeddings.models import Word2VecModel
+
+        return Word2VecModel
+
+
+class FastText(Predictive):
+    """Train vectors of words and their character n-grams, which give unseen words a vector too."""
+
+    kind: ClassVar[str] = "fasttext"
+
+    negative_exponent: float = option(0.5, "Noise words are drawn by count to this power.", ge=-2, le=2)
+    min_n: int = option(3, "The shortest character n-gram.", ge=1, le=32)
+    max_n: int = option(6, "The longest character n-gram.", ge=1, le=32)
+    buckets: int = option(2_000_000, "N-grams are hashed into this many buckets. Unused ones are free.", ge=1, lt=2**31)
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if self.min_n > self.max_n:
+            raise ValueError(f"min_n={self.min_n} is above max_n={self.max_n}.")
+        return self
+
+    @classmethod
+    def model_type(cls) -> type[Model]:
+        from corpusmill.embeddings.models import FastTextModel
+
+        return FastTextModel

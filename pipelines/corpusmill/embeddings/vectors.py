@@ -1,0 +1,116 @@
+"""Word vectors and the questions that they answer. Nothing here needs Numba, so a query starts quickly."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.base.errors import SettingsError, UnknownWordError
+from corpusmill.base.matrices import from_dense
+from corpusmill.base.model import Contents, require
+from corpusmill.counts.vocabulary import WithVocabulary
+from corpusmill.text.lexicon import Lexicon
+
+Word = str | int
+Neighbours = list[tuple[str, float]]
+
+_SCORES_AT_ONCE = 1 << 24
+_NUMBERS_IN_A_FILE = 1 << 25
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+class WordVectors(WithVocabulary):
+    """`vectors[i]` belongs to `vocabulary.tokens[i]`. `losses` holds each epoch's mean loss."""
+
+    def __init__(self, settings: Any, vocabulary: Lexicon, vectors: np.ndarray, losses: Sequence[float] = ()) -> None:
+        require(vectors.shape == (len(vocabulary), settings.dim), "the vectors do not fit the vocabulary and dim")
+        super().__init__(settings, vocabulary)
+        self.vectors, self.losses = vectors, list(losses)
+
+    def __len__(self) -> int:
+        return len(self.vocabulary)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.vocabulary)
+
+    def __contains__(self, word: Word) -> bool:
+        return self.token(word) in self.vocabulary
+
+    def __getitem__(self, words: Word | Sequence[Word]) -> np.ndarray:
+        """A word's vector, or a row for each of several words."""
+        if isinstance(words, str | int | np.integer):
+            return self[[words]][0]
+        tokens = [self.token(word) for word in words]
+        ids = np.array([self.vocabulary.ids.get(token, -1) for token in tokens], np.int64)
+        found = self.vectors[ids]
+        if (ids < 0).any():
+            found[ids < 0] = self._unseen([token for token, known in zip(tokens, ids, strict=True) if known < 0])
+        return found
+
+    def token(self, word: Word) -> str:
+        """The word as the tokenizer spells it, so that `River` finds `river`."""
+        if str(word) in self.vocabulary:
+            return str(word)
+        tokens = self.settings.tokenizer.tokenize([str(word)])[0]
+        return tokens[0] if len(tokens) == 1 else str(word)
+
+    def _unseen(self, tokens: list[str]) -> np.ndarray:
+        raise UnknownWordError(f"{tokens[0]!r} is not in the vocabulary.")
+
+    def similarity(self, first: Word, second: Word) -> float:
+        a, b = unit(self[[first, second]])
+        return float(a @ b)
+
+    def most_similar(self, words: Word | Sequence[Word], top: int = 10) -> Any:
+        """The nearest words by cosine, as (word, score); a list of such lists for a list of words."""
+        if isinstance(words, str | int | np.integer):
+            return self.most_similar([words], top)[0]
+        return self.nearest(self[words], top, [[word] for word in words])
+
+    def analogy(self, a: Word | Sequence[Word], b: Any, c: Any, top: int = 10) -> Any:
+        """`a` is to `b` as `c` is to these words, by 3CosAdd. Three lists of words give a list of answers."""
+        if isinstance(a, str | int | np.integer):
+            return self.analogy([a], [b], [c], top)[0]
+        questions = list(zip(a, b, c, strict=True))
+        return self.nearest(unit(self[b]) - unit(self[a]) + unit(self[c]), top, questions)
+
+    def nearest(self, queries: np.ndarray, top: int = 10, exclude: Sequence[Sequence[Word]] = ()) -> list[Neighbours]:
+        """The words nearest to each row of `queries`, leaving out those in the matching row of `exclude`."""
+        if top < 1:
+            raise SettingsError(f"top={top} is not allowed: it should be 1 or more.")
+        queries, top = unit(np.atleast_2d(queries).astype(np.float32)), min(top, len(self))
+        answers, step = [], max(1, _SCORES_AT_ONCE // len(self))
+        for start in range(0, len(queries), step):
+            scores = queries[start : start + step] @ self.vectors.T
+            scores *= self._inverse_norms
+            for row, words in zip(scores, exclude[start : start + step], strict=False):
+                row[[self.vocabulary[self.token(word)] for word in words if word in self]] = -np.inf
+            for row in scores:
+                # Any `top` scores bound the best from below, which leaves few to sort.
+                sample = row[:: max(1, len(row) // (64 * top))]
+                best = np.flatnonzero(row >= np.partition(sample, -top)[-top])
+                best = best[np.argsort(-row[best], kind="stable")[:top]]
+                answers.append([(self.vocabulary.tokens[i], float(row[i])) for i in best if row[i] > -np.inf])
+        return answers
+
+    @cached_property
+    def _inverse_norms(self) -> np.ndarray:
+        return 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors)), 1e-12)
+
+    def rows(self) -> Iterator[pa.Table]:
+        step = max(1, _NUMBERS_IN_A_FILE // self.settings.dim)
+        for start in range(0, len(self), step):
+            tokens = self.vocabulary.strings[start : start + step].cast(pa.string())
+            yield pa.table({"token": tokens, "vector": from_dense(self.vectors[start : start + step])})
+
+    def contents(self) -> Contents:
+        return super().contents() | {"vectors": self.vectors, "losses": self.losses}
+
+    @classmethod
+    def restore(cls, settings: Any, contents: Contents) -> Self:
+        return cls(settings, Lexicon.restore(contents), contents["vectors"], contents["losses"])

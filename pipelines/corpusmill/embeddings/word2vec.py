@@ -1,0 +1,186 @@
+"""Training Word2Vec and FastText, on one replica or on several."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from corpusmill.base.corpus import Corpus, Groups, Pair, Shared
+from corpusmill.base.errors import SettingsError
+from corpusmill.base.monitor import Monitor
+from corpusmill.base.ragged import Ragged
+from corpusmill.base.simd import aligned_matrix
+from corpusmill.base.threads import in_threads
+from corpusmill.counts.vocabulary import numbering
+from corpusmill.embeddings.dealing import Deal, Spool, deal
+from corpusmill.embeddings.merge import mean_rows, merge_by_curvature, merge_mean, representative_rows, second_moment
+from corpusmill.embeddings.objectives import Usage, build_objective, learning_rate
+from corpusmill.embeddings.replicas import Change, Slice, require_memory, train_replicas
+from corpusmill.embeddings.rounds import Run, Schedule, choose_threads
+from corpusmill.embeddings.sampling import seed_for
+from corpusmill.embeddings.settings import Predictive
+from corpusmill.embeddings.subwords import compose
+from corpusmill.embeddings.windows import Objective, train_block
+from corpusmill.text.lexicon import Lexicon
+
+_ROUND_TOKENS = 5_000_000
+_ROUNDS_PER_EPOCH = (4, 64)
+# A typical slope of the sigmoid, times a margin for rows that move together. Chosen by measurement.
+import os, json
+TUNE = json.loads(os.environ.get("TUNE", "{}"))
+_STIFFNESS = 0.33
+
+
+class Trainer:
+    """Holds the two matrices, which `train` changes in place. `parts` is each word's input rows, or NO_ROWS."""
+
+    def __init__(
+        self, settings: Predictive, vocabulary: Lexicon, parts: Ragged, input_rows: int, corpus: Corpus, monitor: Monitor
+    ) -> None:
+        if np.count_nonzero(vocabulary.counts) < 2:
+            raise SettingsError(f"min_count={settings.min_count} leaves one word; training needs two. Lower min_count.")
+        self._settings, self._vocabulary, self._corpus, self._monitor = settings, vocabulary, corpus, monitor
+        self._objective, self._usage = build_objective(settings, vocabulary.counts, parts)
+        self._run = Run(settings, vocabulary, corpus, monitor)
+        require_memory(corpus, (input_rows + len(vocabulary)) * aligned_matrix(1, settings.dim).nbytes, self._run.workers)
+        self.inputs, self.outputs = aligned_matrix(input_rows, settings.dim), aligned_matrix(len(vocabulary), settings.dim)
+        randomize(self.inputs[:, : settings.dim], 1 / settings.dim, settings.seed)
+        self._tokens = int(vocabulary.counts.sum())
+        if settings.round_tokens:
+            rounds = -(-self._tokens // settings.round_tokens)
+        else:
+            rounds = int(np.clip(round(self._tokens / _ROUND_TOKENS), *_ROUNDS_PER_EPOCH))
+        self._schedule = Schedule(settings.epochs, rounds, self._run.workers)
+        self._plan = _Plan(self._schedule, learning_rate(settings), settings.seed)
+
+    def train(self) -> list[float]:
+        """Returns each epoch's mean loss."""
+        schedule, corpus, settings = self._schedule, self._corpus, self._settings
+        self._monitor.progress("Shuffling documents")
+        with contextlib.ExitStack() as stack:
+            reading = stack.enter_context(corpus.share((settings.replace(start_from=None), self._vocabulary)))
+            plan = Deal.plan(self._tokens, schedule.rounds_per_epoch * schedule.workers, settings.seed)
+            blocks = deal(corpus, partial(_open_reader, reading), plan)
+            if schedule.workers == 1:
+                run_round = partial(self._round_alone, stack.enter_context(contextlib.closing(Spool(blocks.stream()))))
+            else:
+                objective = stack.enter_context(corpus.share(self._objective))
+                run_round = partial(self._round_together, blocks.shuffle(plan.slices), objective)
+            # Several times the loss of a model that knows nothing.
+            hopeless = 4 * max(self._usage.targets, np.log(len(self._vocabulary)))
+            return self._run.train(schedule, (self.inputs, self.outputs), run_round, self._plan.rate, hopeless)
+
+    def _round_alone(self, spool: Spool, index: int) -> np.ndarray:
+        places = [place for key in self._plan.slices(index) for place in spool.places.get(key, [])]
+        matrices, threads = (self.inputs, self.outputs), choose_threads(self._settings)
+        return _train_blocks(self._plan, self._objective, index, places, spool.read, threads, matrices)
+
+    def _round_together(self, slices: Groups, objective: Shared, index: int) -> np.ndarray:
+        keys, schedule = self._plan.slices(index), self._schedule
+        if index * self._tokens < self._settings.warm_tokens * schedule.rounds_per_epoch and index < schedule.rounds // 5:
+            # Replicas that start from noise would each settle on their own axes, and cancel when summed.
+            with contextlib.closing(Spool(slices.reduce(_in_order, only=keys).stream())) as spool:
+                return self._round_alone(spool, index)
+        threads = choose_threads(self._settings, self._corpus.task_threads)
+        prepare = partial(_prepare_slice, self._plan, objective, index, threads)
+        matrices = (self.inputs, self.outputs)
+        changes, measured = train_replicas(self._corpus, slices, keys, matrices, prepare)
+        if self._settings.merge == "mean":
+            for matrix, change in zip(matrices, changes, strict=True):
+                merge_mean(matrix, change)
+        else:
+            rate = np.mean(self._plan.rates(index, 0, 1)) / schedule.rounds_per_epoch
+            _merge(self._objective, self._usage, float(rate), matrices, changes)
+        return measured
+
+
+def randomize(matrix: np.ndarray, bound: float, seed: int) -> None:
+    """Fill with numbers uniform in plus or minus `bound`, the same on any number of threads."""
+
+    def fill(start: int) -> None:
+        rows = matrix[start : start + 4096]
+        uniform = np.random.default_rng([seed, start]).random(rows.shape, np.float32)
+        np.multiply(uniform - np.float32(0.5), np.float32(2 * bound), out=rows)
+
+    in_threads(fill, range(0, len(matrix), 4096))
+
+
+class _Plan(NamedTuple):
+    schedule: Schedule
+    rate: float
+    seed: int
+
+    def slices(self, index: int) -> range:
+        first = index % self.schedule.rounds_per_epoch * self.schedule.workers
+        return range(first, first + self.schedule.workers)
+
+    def rates(self, index: int, part: int, parts: int) -> tuple[float, float]:
+        """The learning rate at the start and the end of one part of a round. It falls linearly to nearly 0."""
+        first, last = (self.rate * max(1 - (index + p / parts) / self.schedule.rounds, 1e-4) for p in (part, part + 1))
+        return first, last
+
+
+def _open_reader(reading: Shared) -> Any:
+    return numbering(*reading.value)
+
+
+def _in_order(key: int, blocks: Iterator[Any]) -> Iterator[Pair]:
+    return ((key, block) for block in sorted(blocks, key=lambda block: block[0]))
+
+
+def _train_blocks(
+    plan: _Plan,
+    objective: Objective,
+    index: int,
+    places: Sequence[Any],
+    read: Callable[[Any], tuple[int, Ragged]],
+    threads: int,
+    matrices: Sequence[np.ndarray],
+) -> np.ndarray:
+    """Train one replica on some blocks, in a seeded order. Threads share the replica without locks."""
+    order = np.random.default_rng([plan.seed, index]).permutation(len(places))
+
+    def train(turn: int) -> np.ndarray:
+        number, block = read(places[order[turn]])
+        rates, seed = plan.rates(index, turn, len(places)), seed_for(plan.seed, index, number)
+        return train_block(matrices[0], matrices[1], objective, block, rates, seed)
+
+    return sum(in_threads(train, range(len(places)), threads), np.zeros(2))
+
+
+def _prepare_slice(plan: _Plan, shared: Shared, index: int, threads: int, key: int, arriving: Iterator[Any]) -> Slice:
+    objective, blocks = shared.value, [block for _, block in _in_order(key, arriving)]
+    is_used = np.zeros(len(objective.keep), bool)
+    for _, block in blocks:
+        is_used[block.values] = True
+    rows = np.flatnonzero(is_used)
+    if objective.parts.rows:
+        rows = np.flatnonzero(np.bincount(objective.parts.take(rows).values))
+    train = partial(_train_blocks, plan, objective, index, blocks, lambda block: block, threads)
+    return Slice((rows, np.arange(len(is_used))), train)
+
+
+def _merge(
+    objective: Objective, usage: Usage, rate: float, matrices: Sequence[np.ndarray], changes: Sequence[Change]
+) -> None:
+    """An input row's curvature comes from the outputs that it meets, and an output row's from the inputs."""
+    (inputs, outputs), (input_change, output_change) = matrices, changes
+    words, word_steps = representative_rows(usage.words), usage.words
+    if objective.parts.rows:
+        parts = objective.parts.take(words)
+        rows, places = np.unique(parts.values, return_inverse=True)
+        hidden = compose(mean_rows(inputs, input_change, rows), Ragged(places, parts.offsets))
+        lengths = objective.parts.lengths
+        word_steps = np.bincount(objective.parts.values, np.repeat(usage.words / lengths ** TUNE.get("len", 0), lengths), len(inputs))
+    else:
+        hidden = mean_rows(inputs, input_change, words)
+    input_moment = second_moment(hidden)
+    output_moment = second_moment(mean_rows(outputs, output_change, representative_rows(usage.outputs)))
+    step = rate * _STIFFNESS * usage.contexts
+    if objective.is_cbow:
+        centre = hidden.mean(axis=0)
+        input_moment = input_moment / np.float32(usage.contexts) + np.outer(centre, centre) * np.float32(1 - 1 / usage.contexts)
+    merge_by_curvature(inputs, input_change, word_steps * usage.targets * step * TUNE.get("in", 1), output_moment)
+    merge_by_curvature(outputs, output_change, usage.outputs * step * TUNE.get("out", 1) / (usage.contexts if objective.is_cbow else 1), input_moment)

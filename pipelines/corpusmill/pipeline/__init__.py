@@ -1,0 +1,1 @@
+"""Stages: fingerprints, commits and tracking."""
