@@ -9,6 +9,7 @@ from corpusmill.embeddings.settings import FastText, Word2Vec
 from corpusmill.text.settings import Characters, Whitespace, Words
 
 if TYPE_CHECKING:
+    from corpusmill.analysis.exchange import export, import_model
     from corpusmill.analysis.outputs import read, read_batches
     from corpusmill.analysis.search import Index
     from corpusmill.base.model import load
@@ -28,13 +29,23 @@ __all__ = [
     "Whitespace",
     "Word2Vec",
     "Words",
+    "export",
+    "import_model",
     "load",
     "read",
     "read_batches",
 ]
 
 # These bring NumPy and Arrow, so they load on first use.
-_LATE = {"load": "base.model", "read": "analysis.outputs", "read_batches": "analysis.outputs", "Index": "analysis.search"}
+_LATE = {
+    "load": "base.model",
+    "read": "analysis.outputs",
+    "read_batches": "analysis.outputs",
+    "Index": "analysis.search",
+    "export": "analysis.exchange",
+    "import_model": "analysis.exchange",
+    "SklearnEncoder": "analysis.sklearn_adapter",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -96,19 +96,18 @@ class _LocalPairs:
             while running:
                 yield from running.popleft().result()
 
-    def shuffle(self, keys: int) -> "_LocalGroups":
-        groups = defaultdict(list)
-        for key, value in self.collect():
-            groups[key].append(value)
-        return _LocalGroups(dict(sorted(groups.items())))
+    def shuffle(self, keys: int) -> "LocalGroups":
+        return LocalGroups(self.collect())
 
 
-class _LocalGroups:
-    def __init__(self, groups: dict[int, list[Any]]) -> None:
-        self._groups = groups
+class LocalGroups:
+    def __init__(self, pairs: list[Pair]) -> None:
+        self._groups = defaultdict(list)
+        for key, value in pairs:
+            self._groups[key].append(value)
 
     def reduce(self, reducer: Reducer, only: range | None = None) -> _LocalPairs:
-        keys = [key for key in self._groups if only is None or key in only]
+        keys = [key for key in sorted(self._groups) if only is None or key in only]
         return _LocalPairs([partial(reducer, key, iter(self._groups[key])) for key in keys])
 
 

@@ -56,13 +56,13 @@ def as_documents(column: pa.Array) -> pa.Array:
     return column.fill_null("") if column.null_count else column
 
 
-def batches(column: pa.Array) -> Iterator[pa.Array]:
+def batches(column: pa.Array, most_rows: int = _BATCH_ROWS) -> Iterator[pa.Array]:
     """Checked documents in batches of a few megabytes."""
     if len(column):
         documents = as_documents(column)
         limit = _BATCH_BYTES if is_text(documents.type) else _BATCH_BYTES // 8
         for start, stop in cuts(sizes(documents), limit):
-            yield documents[start:stop]
+            yield from (documents[at : min(at + most_rows, stop)] for at in range(start, stop, most_rows))
 
 
 class Documents:
@@ -82,12 +82,12 @@ class Documents:
     def __len__(self) -> int:
         return len(self._items)
 
-    def read(self, chunk: int) -> Iterator[pa.Array]:
+    def read(self, chunk: int, most_rows: int = _BATCH_ROWS) -> Iterator[pa.Array]:
         items = self._items[chunk : chunk + self._step]
         if isinstance(items, list):
             items = _from_python(items, chunk)
         for column in items.chunks if isinstance(items, pa.ChunkedArray) else [items]:
-            yield from batches(column)
+            yield from batches(column, most_rows)
 
 
 def _from_python(items: list[Any], first: int) -> pa.Array:

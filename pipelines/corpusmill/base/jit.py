@@ -7,7 +7,6 @@ misses edits to callees in other files. Ours is keyed by the source of a kernel'
 import contextlib
 import functools
 import hashlib
-import os
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -15,6 +14,8 @@ from typing import Any
 
 import numba
 from numba.core import caching
+
+from corpusmill.base.folders import cache_folder
 
 Kernel = Callable[..., Any]
 
@@ -48,8 +49,7 @@ class _Locator(caching._CacheLocator):
         return cls(function)
 
     def get_cache_path(self) -> str:
-        root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        return os.path.join(root, "corpusmill", f"{self._module}-{self.get_source_stamp()}")
+        return str(cache_folder() / f"{self._module}-{self.get_source_stamp()}")
 
     def get_source_stamp(self) -> str:
         return _source_digest(self._module)

@@ -1,5 +1,6 @@
 """Fitted models and their folders: JSON, Parquet and .npy files, never pickle."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -35,6 +36,13 @@ Encoder = Callable[[pa.Array, Counter[str]], list[pa.Array]]
 class Model(Fitted):
     """The result of `fit`. It needs neither Spark nor Java."""
 
+    # The columns that the encoder gives each document.
+    columns = pa.schema([])
+    # If so, the encoder gives each document a list in each column, and the output has a row for each item.
+    has_rows_per_token = False
+    # The most documents that an encoder gets at once.
+    batch_rows = 16_384
+
     def __init__(self, settings: Any) -> None:
         self.settings = settings
 
@@ -51,8 +59,9 @@ class Model(Fitted):
         raise NotImplementedError
 
     def document_columns(self) -> pa.Schema:
-        """The columns that the encoder gives each document."""
-        raise ModelError(f"A {self.settings.kind} model does not encode documents.")
+        if not self.columns:
+            raise ModelError(f"A {self.settings.kind} model does not encode documents.")
+        return self.columns
 
     def encoder(self) -> Encoder:
         """A new encoder, for one thread."""
@@ -70,28 +79,35 @@ class Model(Fitted):
     def _idle_encoders(self) -> list[Encoder]:
         return []
 
+    @contextlib.contextmanager
+    def borrowed_encoder(self) -> Iterator[Encoder]:
+        """An encoder for this thread alone. It is kept, so the next borrower starts with what it has learned."""
+        try:
+            encoder = self._idle_encoders.pop()
+        except IndexError:
+            encoder = self.encoder()
+        yield encoder
+        self._idle_encoders.append(encoder)
+
     def _encode(self, texts: "Texts") -> list[list[pa.Array]]:
-        """Each output column in chunks, computed on threads. Encoders are kept, so the next call starts warm."""
+        """Each output column in chunks, computed on threads."""
         from corpusmill.base.documents import Documents
         from corpusmill.base.monitor import log
         from corpusmill.base.threads import in_threads
 
-        documents, schema, idle = Documents(texts), self.document_columns(), self._idle_encoders
+        documents, schema = Documents(texts), self.document_columns()
 
         def encode_chunk(chunk: int) -> tuple[list[list[pa.Array]], Counter[str]]:
-            try:
-                encoder = idle.pop()
-            except IndexError:
-                encoder = self.encoder()
             tally: Counter[str] = Counter()
-            encoded = [encoder(batch, tally) for batch in documents.read(chunk)]
-            idle.append(encoder)
-            return encoded, tally
+            with self.borrowed_encoder() as encoder:
+                return [encoder(batch, tally) for batch in documents.read(chunk, self.batch_rows)], tally
 
         results = in_threads(encode_chunk, documents.chunks)
         for name, count in sum((tally for _, tally in results), Counter[str]()).items():
             log.warning("%s: %d", name.replace("_", " "), count)
-        encoded = [columns for chunk, _ in results for columns in chunk] or [[pa.array([], f.type) for f in schema]]
+        encoded = [columns for chunk, _ in results for columns in chunk] or [
+            [pa.array([], pa.list_(field.type) if self.has_rows_per_token else field.type) for field in schema]
+        ]
         return [list(chunks) for chunks in zip(*encoded, strict=True)]
 
     @cached_property

@@ -1,13 +1,14 @@
 """How a method reports while it runs. In a job this feeds the progress bar, the manifest and MLflow."""
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+if TYPE_CHECKING:
+    import numpy as np
 
 log = logging.getLogger("corpusmill")
 
-Checkpoint = tuple[dict[str, Any], dict[str, np.ndarray]]
+Checkpoint = tuple[dict[str, Any], dict[str, "np.ndarray"]]
 
 
 class Monitor:

@@ -11,6 +11,7 @@ from scipy.sparse import csr_matrix
 
 from corpusmill.base.corpus import Corpus
 from corpusmill.base.documents import Texts
+from corpusmill.base.errors import SettingsError
 from corpusmill.base.matrices import SPARSE_COLUMNS, to_csr
 from corpusmill.base.model import Contents, Encoder, Model, require
 from corpusmill.base.monitor import Monitor
@@ -26,6 +27,8 @@ from corpusmill.text.streams import Numbering, Stream
 
 class BagModel(Model):
     """A fitted `BagOfWords` or `Tfidf`. With hashing, `vocabulary` is None."""
+
+    columns = SPARSE_COLUMNS
 
     def __init__(self, settings: Bag, counted: Lexicon) -> None:
         super().__init__(without_supplied(settings))
@@ -55,9 +58,6 @@ class BagModel(Model):
             frequencies = np.zeros(self.width, np.int64)
             frequencies[_column_numbers(self._counted)] = self._counted.document_frequencies
         return inverse_frequencies(self.settings.idf, frequencies, self._counted.corpus["documents"])
-
-    def document_columns(self) -> pa.Schema:
-        return SPARSE_COLUMNS
 
     def encoder(self) -> Encoder:
         settings, corpus = self.settings, self._counted.corpus
@@ -104,6 +104,8 @@ class BagModel(Model):
         return self.top_terms_of_rows(self.transform(texts), top)
 
     def top_terms_of_rows(self, matrix: csr_matrix, top: int = 10) -> list[list[tuple[str, float]]]:
+        if top < 1:
+            raise SettingsError(f"top={top} is not allowed: it should be 1 or more.")
         rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
         best = np.lexsort((-matrix.data, rows))[np.arange(matrix.nnz) - matrix.indptr[rows] < top]
         terms = list(zip(self.terms(matrix.indices[best]), matrix.data[best].tolist(), strict=True))

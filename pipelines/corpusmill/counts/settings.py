@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from corpusmill.base.settings import Fitted, load_if_path, option, read_word_list
+from corpusmill.base.settings import Fitted, Settings, load_if_path, option, read_word_list
 from corpusmill.text.settings import Tokenized, Whitespace, Words
 
 if TYPE_CHECKING:
@@ -54,6 +54,9 @@ class Counted(Tokenized):
                 raise ValueError(f"The {given.settings.kind} model given as vocabulary has none.")
             shared = {"tokenizer", "ngrams"} & set(cls.model_fields)
             implied = implied | {name: value for name, value in given.settings if name in shared}
+        base, changes = implied.get("tokenizer"), options.get("tokenizer")
+        if isinstance(base, Settings) and isinstance(changes, dict) and changes.get("kind", base.kind) == base.kind:
+            options = {**options, "tokenizer": base.describe() | changes}
         return implied | options
 
     @classmethod
@@ -129,6 +132,13 @@ class Bag(WithNgrams):
     @classmethod
     def _preset(cls, name: Any) -> dict[str, Any]:
         return {option: value for option, value in _PRESETS.get(str(name), {}).items() if option in cls.model_fields}
+
+    def replace(self, **options: Any) -> Self:
+        if options.get("preset", self.preset) == self.preset:
+            return super().replace(**options)
+        # What the old preset or the defaults gave must yield to the new preset.
+        unset = type(self)(preset=self.preset)
+        return type(self)(**{name: value for name, value in self if value != getattr(unset, name)} | options)
 
     @model_validator(mode="after")
     def _check_hashing(self) -> Self:

@@ -8,6 +8,7 @@ from corpusmill.base.errors import SettingsError
 from corpusmill.base.ragged import Ragged
 from corpusmill.embeddings.sampling import alias_table, huffman_paths, keep_odds
 from corpusmill.embeddings.settings import Predictive
+from corpusmill.embeddings.step import GROUP
 from corpusmill.embeddings.windows import LOSSES, Objective
 
 NO_ROWS = Ragged(np.zeros(0, np.int32), np.zeros(1, np.int64))
@@ -37,7 +38,7 @@ def learning_rate(settings: Predictive) -> float:
 def build_objective(settings: Predictive, counts: np.ndarray, parts: Ragged) -> tuple[Objective, Usage]:
     odds = keep_odds(counts, settings.sample)
     kept, contexts = counts * odds, sum((side + 1) / 2 for side in settings.window if side)
-    alias, paths = np.zeros((0, 2), np.uint32), NO_ROWS
+    alias, paths, top = np.zeros((0, 2), np.uint32), NO_ROWS, np.zeros(0, np.int32)
     if settings.loss == "negative":
         noise = np.maximum(counts, 1) ** settings.negative_exponent * (counts > 0)
         alias, most_targets = alias_table(noise / noise.sum()), settings.negatives + 1
@@ -46,6 +47,9 @@ def build_objective(settings: Predictive, counts: np.ndarray, parts: Ragged) -> 
         paths = huffman_paths(counts)
         most_targets = int(paths.lengths.max())
         scored = np.bincount(paths.values >> 1, np.repeat(kept, paths.lengths), len(counts))
+        is_top = np.arange(len(paths.values)) - np.repeat(paths.offsets[:-1], paths.lengths) < GROUP
+        top, places = np.unique(paths.values[is_top] >> 1, return_inverse=True)
+        paths.values[is_top] = 2 * places + (paths.values[is_top] & 1)
     else:
         # Of all the outputs, about the word itself and one rival get any gradient.
         most_targets, scored = len(counts), 2 * kept
@@ -57,5 +61,6 @@ def build_objective(settings: Predictive, counts: np.ndarray, parts: Ragged) -> 
             )
     keep = (odds * (2**32 - 1)).astype(np.uint32)
     is_cbow, loss = settings.architecture == "cbow", LOSSES.index(settings.loss)
-    objective = Objective(is_cbow, loss, settings.negatives, *settings.window, most_targets, keep, alias, paths, parts)
+    tables = keep, alias, paths, top, parts
+    objective = Objective(is_cbow, loss, settings.negatives, *settings.window, most_targets, *tables)
     return objective, Usage(kept, scored, contexts)

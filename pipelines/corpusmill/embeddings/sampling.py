@@ -58,7 +58,7 @@ def draw(table: np.ndarray, bits: int) -> int:
 
 
 def huffman_paths(counts: np.ndarray) -> Ragged:
-    """Each word's inner nodes from the leaf up, as 2 * node + bit. The tree is fastText's, so its outputs fit."""
+    """Each word's inner nodes from the root down, as 2 * node + bit. The tree is fastText's, so its outputs fit."""
     order = np.argsort(-counts, kind="stable")
     size = len(counts)
     weights, parents = np.full(2 * size - 1, 2**62), np.zeros(2 * size - 1, np.int64)
@@ -94,6 +94,6 @@ def _walk_up(parents: np.ndarray, steps: np.ndarray, offsets: np.ndarray) -> Non
     size = len(offsets) - 1
     for word in range(size):
         node = word
-        for at in range(offsets[word], offsets[word + 1]):
+        for at in range(offsets[word + 1] - 1, offsets[word] - 1, -1):
             steps[at] = parents[node]
             node = size + (parents[node] >> 1)

@@ -44,7 +44,7 @@ class Predictive(Trained):
     negative_exponent: float = option(0.75, "Noise words are drawn by count to this power.", ge=-2, le=2)
     sample: float = option(1e-4, "Thin out words above this share of the corpus. 0 keeps all.", ge=0, le=1)
     round_tokens: Positive | None = option(None, "Tokens between merges, over all workers. By default, by corpus size.")
-    warm_tokens: int = option(2_000_000, "Tokens that one replica trains on before the others join.", ge=0)
+    warm_tokens: int = option(25_000_000, "Tokens that one replica trains on before the others join; at most a fifth of the run.", ge=0)
     start_from: Fitted | None = option(None, "A fitted model to train on from. Its words keep their ids.")
 
     @model_validator(mode="before")

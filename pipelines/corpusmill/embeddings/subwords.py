@@ -55,7 +55,8 @@ def _hash_ngrams(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, size: i
 
 def input_rows(buckets: Ragged, used: np.ndarray) -> Ragged:
     """Each word's input rows: its own, then those of its buckets, which follow the words' in the order of `used`."""
-    rows = (buckets.rows + positions_in(used, buckets.values)).astype(np.int32)
+    positions = positions_in(used, buckets.values)
+    rows = np.where(positions >= 0, buckets.rows + positions, -1).astype(np.int32)
     own = np.arange(buckets.rows, dtype=np.int32)
     return Ragged(np.insert(rows, buckets.offsets[:-1], own), buckets.offsets + np.arange(buckets.rows + 1))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.base.errors import SettingsError, UnknownWordError
-from corpusmill.base.matrices import from_dense
+from corpusmill.base.matrices import from_dense, unit
 from corpusmill.base.model import Contents, require
 from corpusmill.counts.vocabulary import WithVocabulary
 from corpusmill.text.lexicon import Lexicon
@@ -20,17 +20,13 @@ _SCORES_AT_ONCE = 1 << 24
 _NUMBERS_IN_A_FILE = 1 << 25
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-
-
 class WordVectors(WithVocabulary):
     """`vectors[i]` belongs to `vocabulary.tokens[i]`. `losses` holds each epoch's mean loss."""
 
     def __init__(self, settings: Any, vocabulary: Lexicon, vectors: np.ndarray, losses: Sequence[float] = ()) -> None:
         require(vectors.shape == (len(vocabulary), settings.dim), "the vectors do not fit the vocabulary and dim")
         super().__init__(settings, vocabulary)
-        self.vectors, self.losses = vectors, list(losses)
+        self.vectors, self.losses, self.dim = vectors, list(losses), settings.dim
 
     def __len__(self) -> int:
         return len(self.vocabulary)

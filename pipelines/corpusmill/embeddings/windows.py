@@ -30,7 +30,9 @@ class Objective(NamedTuple):
     # uint32 [words]: a word is kept if 32 random bits do not exceed this.
     keep: np.ndarray
     alias: np.ndarray
+    # Each word's nodes from the root down, as 2 * row + bit. The first GROUP are rows of `top`, not of the outputs.
     paths: Ragged
+    top: np.ndarray
     # Each word's input rows. Without any, a word's id is its row.
     parts: Ragged
 
@@ -47,10 +49,18 @@ class _Scratch(NamedTuple):
     # The composed vectors of the words in the window, and each as it was when it entered.
     ring: np.ndarray
     entered: np.ndarray
+    # This block's own copy of the top of the Huffman tree, which threads would otherwise fight over in every window.
+    top: np.ndarray
 
 
 def train_block(
-    inputs: np.ndarray, outputs: np.ndarray, objective: Objective, block: Ragged, rates: tuple[float, float], seed: int
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    objective: Objective,
+    block: Ragged,
+    rates: tuple[float, float],
+    seed: int,
+    threads: int = 1,
 ) -> np.ndarray:
     """One pass over documents of word ids, the rate falling linearly. Returns the measured [loss, predictions]."""
     words, offsets = np.empty(len(block.values) + 1, np.int32), np.zeros_like(block.offsets)
@@ -67,8 +77,13 @@ def train_block(
         np.zeros(1, np.int64),
         aligned_matrix(slots, width),
         aligned_matrix(slots, width),
+        aligned_matrix(len(objective.top), width),
     )
-    return np.array(_walk(inputs, outputs, objective, words[: offsets[-1]], offsets, *rates, seed + 1, scratch))
+    scratch.top[:] = before = outputs[objective.top]
+    measured = _walk(inputs, outputs, objective, words[: offsets[-1]], offsets, *rates, seed + 1, scratch)
+    # These rows settle within a block, so the threads' changes are averaged.
+    outputs[objective.top] += (scratch.top - before) / np.float32(threads)
+    return np.array(measured)
 
 
 @kernel
@@ -104,7 +119,7 @@ def _choose_targets(
         for lane in range(GROUP):
             t = group * GROUP + lane
             if t >= count:
-                row, sign = targets[0, 0], 0
+                row, sign = targets[group, 0], 0
             elif objective.loss == HIERARCHICAL:
                 step = objective.paths.values[first + t]
                 row, sign = np.int64(step >> 1), 2 * (step & 1) - 1
@@ -115,7 +130,8 @@ def _choose_targets(
                 row = draw(objective.alias, bits)
                 sign = 0 if row == word else -1
             targets[group, lane], signs[group, lane] = row, sign
-            _prefetch_row(outputs, row)
+            if group or objective.loss == NEGATIVE:
+                _prefetch_row(outputs, row)
     return state, groups
 
 
@@ -176,6 +192,7 @@ def _walk(
         return 0.0, 0.0
     is_composed, work = len(objective.parts.values) > 0, scratch.work
     source = scratch.ring if is_composed else inputs
+    first_outputs = scratch.top if objective.loss == HIERARCHICAL else outputs
     state, next_groups = _choose_targets(objective, words[0], uint64(seed), outputs, scratch.targets[0], scratch.signs[0])
     loss, predictions, windows, document = 0.0, 0.0, 0, 0
     for at in range(-objective.forward, len(words) + objective.backward + 1):
@@ -211,7 +228,7 @@ def _walk(
         for begin in range(0, len(rows), BATCH):
             batch, size, batch_loss = rows[begin:], min(BATCH, len(rows) - begin), 0.0
             for group in range(groups):
-                score(matrix, batch, size, outputs, scratch.targets[now, group], work[group])
+                score(matrix, batch, size, outputs if group else first_outputs, scratch.targets[now, group], work[group])
                 if objective.loss != SOFTMAX:
                     if is_measured:
                         batch_loss += logistic_loss(scratch.signs[now, group], size, work[group])
@@ -219,7 +236,7 @@ def _walk(
             if objective.loss == SOFTMAX:
                 batch_loss = softmax_gradients(len(outputs), words[at], size, rate, work)
             for group in range(groups):
-                update(matrix, batch, size, outputs, scratch.targets[now, group], work[group])
+                update(matrix, batch, size, outputs if group else first_outputs, scratch.targets[now, group], work[group])
             if is_measured:
                 loss, predictions = loss + batch_loss, predictions + size
         if objective.is_cbow:

@@ -27,6 +27,8 @@ from corpusmill.text.lexicon import Lexicon
 
 _ROUND_TOKENS = 5_000_000
 _ROUNDS_PER_EPOCH = (4, 64)
+# A task holds its slice in memory.
+_LARGEST_SLICE_TOKENS = 50_000_000
 # A typical slope of the sigmoid, times a margin for rows that move together. Chosen by measurement.
 import os, json
 TUNE = json.loads(os.environ.get("TUNE", "{}"))
@@ -52,6 +54,7 @@ class Trainer:
             rounds = -(-self._tokens // settings.round_tokens)
         else:
             rounds = int(np.clip(round(self._tokens / _ROUND_TOKENS), *_ROUNDS_PER_EPOCH))
+            rounds = max(rounds, self._tokens // (self._run.workers * _LARGEST_SLICE_TOKENS))
         self._schedule = Schedule(settings.epochs, rounds, self._run.workers)
         self._plan = _Plan(self._schedule, learning_rate(settings), settings.seed)
 
@@ -78,11 +81,16 @@ class Trainer:
         return _train_blocks(self._plan, self._objective, index, places, spool.read, threads, matrices)
 
     def _round_together(self, slices: Groups, objective: Shared, index: int) -> np.ndarray:
-        keys, schedule = self._plan.slices(index), self._schedule
-        if index * self._tokens < self._settings.warm_tokens * schedule.rounds_per_epoch and index < schedule.rounds // 5:
+        schedule, keys, measured = self._schedule, self._plan.slices(index), np.zeros(2)
+        slices_an_epoch = schedule.rounds_per_epoch * schedule.workers
+        warm_slices = -(-self._settings.warm_tokens * slices_an_epoch // self._tokens)
+        if (warm := min(warm_slices, -(-slices_an_epoch * schedule.epochs // 5)) - index * schedule.workers) > 0:
             # Replicas that start from noise would each settle on their own axes, and cancel when summed.
-            with contextlib.closing(Spool(slices.reduce(_in_order, only=keys).stream())) as spool:
-                return self._round_alone(spool, index)
+            with contextlib.closing(Spool(slices.reduce(_in_order, only=keys[:warm]).stream())) as spool:
+                measured, keys = self._round_alone(spool, index), keys[warm:]
+        return measured + self._replicate(slices, keys, objective, index) if keys else measured
+
+    def _replicate(self, slices: Groups, keys: range, objective: Shared, index: int) -> np.ndarray:
         threads = choose_threads(self._settings, self._corpus.task_threads)
         prepare = partial(_prepare_slice, self._plan, objective, index, threads)
         matrices = (self.inputs, self.outputs)
@@ -91,7 +99,8 @@ class Trainer:
             for matrix, change in zip(matrices, changes, strict=True):
                 merge_mean(matrix, change)
         else:
-            rate = np.mean(self._plan.rates(index, 0, 1)) / schedule.rounds_per_epoch
+            share_of_epoch = len(keys) / (self._schedule.rounds_per_epoch * self._schedule.workers)
+            rate = np.mean(self._plan.rates(index, 0, 1)) * share_of_epoch
             _merge(self._objective, self._usage, float(rate), matrices, changes)
         return measured
 
@@ -145,7 +154,7 @@ def _train_blocks(
     def train(turn: int) -> np.ndarray:
         number, block = read(places[order[turn]])
         rates, seed = plan.rates(index, turn, len(places)), seed_for(plan.seed, index, number)
-        return train_block(matrices[0], matrices[1], objective, block, rates, seed)
+        return train_block(matrices[0], matrices[1], objective, block, rates, seed, max(1, min(threads, len(places))))
 
     return sum(in_threads(train, range(len(places)), threads), np.zeros(2))
 
@@ -173,13 +182,14 @@ def _merge(
         rows, places = np.unique(parts.values, return_inverse=True)
         hidden = compose(mean_rows(inputs, input_change, rows), Ragged(places, parts.offsets))
         lengths = objective.parts.lengths
-        word_steps = np.bincount(objective.parts.values, np.repeat(usage.words / lengths ** TUNE.get("len", 0), lengths), len(inputs))
+        word_steps = np.bincount(objective.parts.values, np.repeat(usage.words / lengths ** TUNE.get("len", 0.5), lengths), len(inputs))
     else:
         hidden = mean_rows(inputs, input_change, words)
     input_moment = second_moment(hidden)
     output_moment = second_moment(mean_rows(outputs, output_change, representative_rows(usage.outputs)))
     step = rate * _STIFFNESS * usage.contexts
     if objective.is_cbow:
+        word_steps = word_steps / usage.contexts ** 0.75
         centre = hidden.mean(axis=0)
         input_moment = input_moment / np.float32(usage.contexts) + np.outer(centre, centre) * np.float32(1 - 1 / usage.contexts)
     merge_by_curvature(inputs, input_change, word_steps * usage.targets * step * TUNE.get("in", 1), output_moment)

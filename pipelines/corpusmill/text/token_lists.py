@@ -17,8 +17,7 @@ from corpusmill.text.streams import BoundedStream, Stream
 class TokenizerModel(Model, Tokenizer):
     """A model whose output is each document's tokens."""
 
-    def document_columns(self) -> pa.Schema:
-        return pa.schema([("tokens", pa.list_(pa.string()))])
+    columns = pa.schema([("tokens", pa.list_(pa.string()))])
 
     def encoder(self) -> Encoder:
         stream = BoundedStream(self.stream)

@@ -1,0 +1,81 @@
+"""The `corpusmill` command. It imports what a command needs only once that is chosen."""
+
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from corpusmill import __version__
+from corpusmill.base.errors import CorpusmillError, SettingsError, suggestion
+from corpusmill.base.settings import Method
+from corpusmill.cli.flags import Parser
+
+# Each is a function of that name in a module of this package.
+_COMMANDS = {
+    "run": ("jobs", "Run the stages of a pipeline file."),
+    "encode": ("jobs", "Apply a fitted model to new documents."),
+    "similar": ("queries", "Show the words nearest to a word."),
+    "analogy": ("queries", "A is to B as C is to what?"),
+    "search": ("queries", "Find the documents that best match a query or a document."),
+    "top-terms": ("queries", "Show documents' heaviest terms."),
+    "export": ("exchange", "Write a model in another program's format."),
+    "import": ("exchange", "Make a model from another program's file."),
+}
+
+
+def _overview() -> str:
+    methods = [f"  {kind:<14}{method.__doc__}" for kind, method in Method.kinds.items()]
+    others = [f"  {name:<14}{text}" for name, (_, text) in _COMMANDS.items()]
+    lines = ["usage: corpusmill COMMAND [ARGUMENTS]", "", "Jobs, each from INPUT to OUTPUT:", *methods]
+    return "\n".join([*lines, "", "Other commands:", *others, "", "corpusmill COMMAND --help lists its options."])
+
+
+def _dispatch(words: list[str]) -> None:
+    name, *rest = words or ["--help"]
+    if name in ("-h", "--help", "help", "--version"):
+        print(f"corpusmill {__version__}" if name == "--version" else _overview())
+        return
+    if name not in Method.kinds and name not in _COMMANDS:
+        raise SettingsError(f"There is no command {name!r}. {suggestion(name, [*Method.kinds, *_COMMANDS])}")
+    module, description = _COMMANDS.get(name) or ("jobs", Method.kinds[name].__doc__)
+    parser = Parser(prog=f"corpusmill {name}", description=description)
+    parser.add_argument("--debug", action="store_true", help="show tracebacks, and Spark's log")
+    commands = importlib.import_module(f"corpusmill.cli.{module}")
+    if name in Method.kinds:
+        commands.method(Method.kinds[name], parser, rest)
+    else:
+        getattr(commands, "import_" if name == "import" else name.replace("-", "_"))(parser, rest)
+
+
+def run(words: Sequence[str]) -> int:
+    """Run a command line. Returns its exit status: 1 for a failure, 2 for a mistake in the options."""
+    try:
+        _dispatch(list(words))
+    except BrokenPipeError:
+        # The reader of our output, such as head, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (CorpusmillError, OSError, MemoryError) as error:
+        if "--debug" in words:
+            raise
+        print(f"Error: {str(error) or 'Out of memory.'}", file=sys.stderr)
+        return 2 if isinstance(error, SettingsError) else 1
+    except KeyboardInterrupt:
+        print("Interrupted. The same command resumes.", file=sys.stderr)
+        return 130
+    return 0
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"Warning: {record.getMessage()}", file=sys.stderr)
+
+
+def main(command: str | None = None) -> NoReturn:
+    """The entry point of the command line, and with `command` of a script in jobs/."""
+    logging.getLogger("corpusmill").addHandler(_Warnings(logging.WARNING))
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    sys.exit(run([command] * (command is not None) + sys.argv[1:]))  # type: ignore[arg-type]

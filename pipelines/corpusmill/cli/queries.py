@@ -1,0 +1,75 @@
+"""The commands that ask a model or an output a question."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from corpusmill.base.errors import ModelError, SettingsError
+from corpusmill.cli.flags import Parser
+from corpusmill.spark.storage import open_model
+
+
+def _add_top(parser: Parser) -> None:
+    parser.add_argument("--top", type=int, default=10, metavar="N", help="how many to show (default: 10)")
+
+
+def _vectors(uri: str) -> Any:
+    model = open_model(uri)
+    if not hasattr(model, "most_similar"):
+        raise ModelError(f"{uri} is a {model.settings.kind} model, which has no word vectors.")
+    return model
+
+
+def _show(scored: Iterable[tuple[str, float]], heading: str | None = None) -> None:
+    if heading is not None:
+        print(f"{heading}:")
+    for word, score in scored:
+        print(f"{'  ' * (heading is not None)}{word}\t{score:.4f}")
+
+
+def similar(parser: Parser, words: list[str]) -> None:
+    parser.add_argument("MODEL", help="a job's OUTPUT, or a model folder")
+    parser.add_argument("WORD", nargs="+")
+    _add_top(parser)
+    arguments = parser.read(words)
+    answers = _vectors(arguments.MODEL).most_similar(arguments.WORD, arguments.top)
+    for word, neighbours in zip(arguments.WORD, answers, strict=True):
+        _show(neighbours, word if len(answers) > 1 else None)
+
+
+def analogy(parser: Parser, words: list[str]) -> None:
+    parser.add_argument("MODEL", help="a job's OUTPUT, or a model folder")
+    for name in "ABC":
+        parser.add_argument(name)
+    _add_top(parser)
+    arguments = parser.read(words)
+    _show(_vectors(arguments.MODEL).analogy(arguments.A, arguments.B, arguments.C, arguments.top))
+
+
+def search(parser: Parser, words: list[str]) -> None:
+    from corpusmill.analysis.search import search_output
+    from corpusmill.pipeline.models import open_output
+
+    parser.add_argument("OUTPUT", help="the output of a bow, tfidf or encode job")
+    parser.add_argument("QUERY", nargs="*")
+    parser.add_argument("--like", metavar="ID", help="search with the document of this id")
+    parser.add_argument("--model", metavar="MODEL", help="encode the query with this; it must be the data's own model")
+    _add_top(parser)
+    arguments = parser.read(words)
+    if bool(arguments.QUERY) == (arguments.like is not None):
+        raise SettingsError("Give either a QUERY or --like ID.")
+    model = open_model(arguments.model) if arguments.model else None
+    hits = search_output(open_output(arguments.OUTPUT), " ".join(arguments.QUERY), arguments.like, arguments.top, model)
+    for hit in hits:
+        print(f"{hit.id}\t{hit.score:.4f}\t{', '.join(hit.terms)}")
+
+
+def top_terms(parser: Parser, words: list[str]) -> None:
+    from corpusmill.analysis.search import top_terms_of_output
+    from corpusmill.pipeline.models import open_output
+
+    parser.add_argument("OUTPUT", help="the output of a bow, tfidf or encode job")
+    parser.add_argument("ID", nargs="*", help="the documents to show (default: all)")
+    _add_top(parser)
+    arguments = parser.read(words)
+    for document, terms in top_terms_of_output(open_output(arguments.OUTPUT), arguments.ID, arguments.top):
+        print(f"{document}\t{', '.join(f'{term} {weight:.3f}' for term, weight in terms)}")
