@@ -30,8 +30,6 @@ _ROUNDS_PER_EPOCH = (4, 64)
 # A task holds its slice in memory.
 _LARGEST_SLICE_TOKENS = 50_000_000
 # A typical slope of the sigmoid, times a margin for rows that move together. Chosen by measurement.
-import os, json
-TUNE = json.loads(os.environ.get("TUNE", "{}"))
 _STIFFNESS = 0.33
 
 
@@ -174,23 +172,25 @@ def _prepare_slice(plan: _Plan, shared: Shared, index: int, threads: int, key: i
 def _merge(
     objective: Objective, usage: Usage, rate: float, matrices: Sequence[np.ndarray], changes: Sequence[Change]
 ) -> None:
-    """An input row's curvature comes from the outputs that it meets, and an output row's from the inputs."""
+    """An input row's curvature comes from the outputs that it meets, and an output row's from the inputs.
+
+    One of n rows in a mean meets 1/n of the curvature if it moves alone, and all of it if the n move together. The
+    powers of n below lie between the two, where measurement put them.
+    """
     (inputs, outputs), (input_change, output_change) = matrices, changes
-    words, word_steps = representative_rows(usage.words), usage.words
+    words, step = representative_rows(usage.words), rate * _STIFFNESS * usage.contexts
+    input_steps, output_steps = usage.words * usage.targets * step, usage.outputs * step
     if objective.parts.rows:
-        parts = objective.parts.take(words)
+        parts, lengths = objective.parts.take(words), objective.parts.lengths
         rows, places = np.unique(parts.values, return_inverse=True)
         hidden = compose(mean_rows(inputs, input_change, rows), Ragged(places, parts.offsets))
-        lengths = objective.parts.lengths
-        word_steps = np.bincount(objective.parts.values, np.repeat(usage.words / lengths ** TUNE.get("len", 0.5), lengths), len(inputs))
+        input_steps = np.bincount(objective.parts.values, np.repeat(input_steps / lengths**0.5, lengths), len(inputs))
     else:
         hidden = mean_rows(inputs, input_change, words)
-    input_moment = second_moment(hidden)
-    output_moment = second_moment(mean_rows(outputs, output_change, representative_rows(usage.outputs)))
-    step = rate * _STIFFNESS * usage.contexts
     if objective.is_cbow:
-        word_steps = word_steps / usage.contexts ** 0.75
         centre = hidden.mean(axis=0)
-        input_moment = input_moment / np.float32(usage.contexts) + np.outer(centre, centre) * np.float32(1 - 1 / usage.contexts)
-    merge_by_curvature(inputs, input_change, word_steps * usage.targets * step * TUNE.get("in", 1), output_moment)
-    merge_by_curvature(outputs, output_change, usage.outputs * step * TUNE.get("out", 1) / (usage.contexts if objective.is_cbow else 1), input_moment)
+        hidden = centre + (hidden - centre) / np.float32(usage.contexts**0.5)
+        input_steps, output_steps = input_steps / usage.contexts**0.75, output_steps / usage.contexts**0.75
+    met_outputs = mean_rows(outputs, output_change, representative_rows(usage.outputs))
+    merge_by_curvature(inputs, input_change, input_steps, second_moment(met_outputs))
+    merge_by_curvature(outputs, output_change, output_steps, second_moment(hidden))

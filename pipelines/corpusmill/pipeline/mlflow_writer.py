@@ -56,6 +56,7 @@ def write(experiment_name: str, events: Iterable[dict[str, Any]]) -> None:
 
 if __name__ == "__main__":
     gc.disable()
+    os.nice(10)
     complaints, sys.stdout = sys.stdout, sys.stderr
     try:
         write(sys.argv[1], map(json.loads, sys.stdin))

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -84,6 +85,8 @@ def session() -> SparkSession:
     if "SPARK_REMOTE" in os.environ:
         raise SparkError("SPARK_REMOTE selects Spark Connect, which has no broadcast. Unset it, or use spark-submit.")
     is_ours = not is_submitted() and SparkContext._gateway is None
+    warming = threading.Thread(target=warm_up)
+    warming.start()
     SparkContext._ensure_initialized(gateway=_start_jvm() if is_ours else None)
     conf = SparkConf()
     defaults = _EVERYWHERE | launch.conf
@@ -95,6 +98,7 @@ def session() -> SparkSession:
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
     spark = SparkSession(SparkContext.getOrCreate(conf))
+    warming.join()
     if is_submitted():
         atexit.register(spark.stop)
     if not launch.show_logs:
@@ -104,6 +108,16 @@ def session() -> SparkSession:
         if not conf.contains("spark.log.level"):
             spark.sparkContext.setLogLevel("WARN")
     return spark
+
+
+def warm_up() -> None:
+    """The slow imports that every job needs, to be done while something else is waited for."""
+    import pandas  # noqa: F401
+    from numba.core.registry import cpu_target
+
+    import corpusmill.text.counting  # noqa: F401
+
+    cpu_target.target_context.refresh()
 
 
 def _start_jvm() -> Any:

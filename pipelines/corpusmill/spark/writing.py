@@ -57,6 +57,7 @@ def write_file(groups: Iterable[pa.Table], path: Path) -> None:
     plain = [field.name for field in first.schema if not pa.types.is_nested(field.type)]
     repetitive = [name for name in plain if name not in ("id", "text", "column", "value")] + ["tokens.list.element"]
     options = {"use_dictionary": repetitive, "write_statistics": plain, "store_schema": False}
+    options["compression"] = {name: "snappy" for name in [*plain, "tokens.list.element", "ids.list.element"]}
     with pq.ParquetWriter(path, first.schema, write_batch_size=16_384, **options) as writer:
         writer.add_key_value_metadata(first.schema.metadata or {})
         writer.write_table(first)

@@ -1,0 +1,53 @@
+"""The corpus of a benchmark run, in each form that a contender needs."""
+
+import itertools
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+
+def texts(corpus: str | Path) -> list[str]:
+    return pq.read_table(corpus, columns=["text"])["text"].fill_null("").to_pylist()
+
+
+class Bench:
+    """`corpus` is a folder of Parquet files with a column `text`. `scratch` is deleted after the run."""
+
+    def __init__(self, corpus: Path, judgements: Path | None, seeds: int, scratch: Path) -> None:
+        self.corpus, self.judgements, self.seeds, self.scratch = corpus, judgements, range(1, seeds + 1), scratch
+        self._numbers = itertools.count()
+
+    def fresh(self) -> Path:
+        return self.scratch / f"result-{next(self._numbers)}"
+
+    @cached_property
+    def x8(self) -> Path:
+        (folder := self.scratch / "x8").mkdir()
+        for copy, file in itertools.product(range(8), sorted(self.corpus.glob("*.parquet"))):
+            (folder / f"copy{copy}-{file.name}").symlink_to(file)
+        return folder
+
+    @cached_property
+    def five(self) -> Path:
+        pq.write_table(pq.read_table(self.corpus).slice(0, 5), path := self.scratch / "five.parquet")
+        return path
+
+    @cached_property
+    def sorted_by_source(self) -> Path:
+        (folder := self.scratch / "sorted").mkdir()
+        table = pq.read_table(self.corpus)
+        table = table.sort_by("source" if "source" in table.column_names else "text")
+        for part, start in enumerate(range(0, len(table), step := -(-len(table) // 8))):
+            pq.write_table(table.slice(start, step), folder / f"part-{part}.parquet")
+        return folder
+
+    @cached_property
+    def tokens(self) -> Path:
+        """A document a line, as our default tokenizer splits it. Peers that need this get it free of charge."""
+        import corpusmill as cm
+
+        with (path := self.scratch / "tokens.txt").open("w", encoding="utf-8") as file:
+            for batch in pq.read_table(self.corpus, columns=["text"]).to_batches(20_000):
+                file.writelines(" ".join(tokens) + "\n" for tokens in cm.Words().tokenize(batch["text"]))
+        return path
