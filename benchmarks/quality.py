@@ -19,7 +19,9 @@ def scores(words: Sequence[str], vectors: np.ndarray, judgements: Path) -> dict[
         pairs = [row for row in _rows(judgements / f"{name}.tsv", 3) if row[0] in ids and row[1] in ids]
         cosines = [vectors[ids[a]] @ vectors[ids[b]] for a, b, _ in pairs]
         found[name] = spearmanr(cosines, [float(row[2]) for row in pairs]).statistic
-    asked = np.array([[ids.get(word, len(ids)) for word in row] for row in _rows(judgements / "questions-words.txt", 4)])
+    asked = np.array(
+        [[ids.get(word, len(ids)) for word in row] for row in _rows(judgements / "questions-words.txt", 4)]
+    )
     common = vectors[:_ANALOGY_WORDS]
     asked, right = asked[asked.max(axis=1) < len(common)], 0
     for batch in np.array_split(asked, 32):

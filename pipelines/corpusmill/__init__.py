@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from corpusmill.base.errors import CorpusmillError
-from corpusmill.counts.settings import BagOfWords, OneHot, Sequences, Tfidf, Vocabulary
-from corpusmill.embeddings.settings import FastText, Word2Vec
-from corpusmill.text.settings import Characters, Whitespace, Words
+from corpusmill.counts.settings import BagOfWords, Cooccurrence, OneHot, Phrases, Sequences, Tfidf, Vocabulary
+from corpusmill.embeddings.settings import FastText, GloVe, Word2Vec
+from corpusmill.text.settings import Bpe, Characters, Clean, Spelling, Whitespace, Words
 
 if TYPE_CHECKING:
     from corpusmill.analysis.exchange import export, import_model
@@ -18,12 +18,18 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BagOfWords",
+    "Bpe",
     "Characters",
+    "Clean",
+    "Cooccurrence",
     "CorpusmillError",
     "FastText",
+    "GloVe",
     "Index",
     "OneHot",
+    "Phrases",
     "Sequences",
+    "Spelling",
     "Tfidf",
     "Vocabulary",
     "Whitespace",

@@ -44,7 +44,9 @@ def _format(name: str, known: list[str]) -> Format:
     return FORMATS[name]
 
 
-def export(model: Any, path: str | os.PathLike[str], format: str, *, spaces: str | None = None, overwrite: bool = False) -> None:
+def export(
+    model: Any, path: str | os.PathLike[str], format: str, *, spaces: str | None = None, overwrite: bool = False
+) -> None:
     """Write a model, or the one in a folder, in one of FORMATS. `spaces` replaces each space in a word."""
     from corpusmill.analysis.outputs import JobOutput
     from corpusmill.base.settings import load_if_path

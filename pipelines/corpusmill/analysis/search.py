@@ -109,7 +109,9 @@ def search_output(output: JobOutput, text: str, like: str | None, top: int, mode
     """Scan a job's data a batch at a time, for a text or for the document whose id is `like`."""
     for each in (output.model, model or output.model):
         if each.identity != output.manifest["model"]:
-            raise ModelError(f"{output.name} was encoded by another model, so the query's columns would mean other terms.")
+            raise ModelError(
+                f"{output.name} was encoded by another model, so the query's columns would mean other terms."
+            )
     scoring = _Scoring(output.model)
     if like is None:
         query = scoring.query(text)

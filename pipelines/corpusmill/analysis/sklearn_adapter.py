@@ -26,7 +26,7 @@ class SklearnEncoder(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Texts, y: Any = None) -> Self:
         model_type = self.method.model_type()
-        if model_type.has_rows_per_token or not hasattr(model_type, "transform"):
+        if model_type.has_rows_per_token or model_type.removes_documents or not hasattr(model_type, "transform"):
             raise ModelError(f"{self.method.kind} does not give one row a document, which a Pipeline needs.")
         self.model_ = self.method.fit(X)
         return self

@@ -5,21 +5,23 @@ A method is a few pure functions that yield (key, value) pairs. `LocalCorpus` ru
 """
 
 import contextlib
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import psutil
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from corpusmill.base.documents import Documents, Texts
 from corpusmill.base.errors import SettingsError
-from corpusmill.base.threads import cores, in_threads
+from corpusmill.base.threads import ahead_in_threads, cores, in_threads
 
 Pair = tuple[int, Any]
 Mapper = Callable[[Iterator[pa.Array]], Iterator[Pair]]
+TableMapper = Callable[[Iterator[pa.RecordBatch]], Iterator[Pair]]
 Reducer = Callable[[int, Iterator[Any]], Iterator[Pair]]
 
 
@@ -69,6 +71,9 @@ class Corpus(Protocol):
     def map(self, mapper: Mapper) -> Pairs:
         """Run `mapper` on each partition's batches of documents."""
 
+    def map_table(self, table: pa.Table | str, mapper: TableMapper) -> Pairs:
+        """The same on other rows: a table, or the URI of a job's `data/`."""
+
     def share(self, value: Any) -> contextlib.AbstractContextManager[Shared]: ...
 
     def require_memory(self, *, driver: int, task: int, result: int) -> None:
@@ -87,14 +92,7 @@ class _LocalPairs:
         return [pair for pairs in in_threads(lambda task: list(task()), self._tasks) for pair in pairs]
 
     def stream(self) -> Iterator[Pair]:
-        running: deque[Future[list[Pair]]] = deque()
-        with ThreadPoolExecutor(cores()) as pool:
-            for task in self._tasks:
-                running.append(pool.submit(list, task()))
-                if len(running) > cores():
-                    yield from running.popleft().result()
-            while running:
-                yield from running.popleft().result()
+        return (pair for pairs in ahead_in_threads(lambda task: list(task()), self._tasks) for pair in pairs)
 
     def shuffle(self, keys: int) -> "LocalGroups":
         return LocalGroups(self.collect())
@@ -125,6 +123,15 @@ class LocalCorpus:
             return mapper(batch for chunk in chunks for batch in self.documents.read(chunk))
 
         return _LocalPairs([partial(run, slot) for slot in range(self.slots)])
+
+    def map_table(self, table: pa.Table | str, mapper: TableMapper) -> _LocalPairs:
+        if isinstance(table, pa.Table):
+            return _LocalPairs([partial(mapper, iter([batch])) for batch in table.to_batches(1 << 22)])
+
+        def run(file: Path) -> Iterator[Pair]:
+            yield from mapper(pq.ParquetFile(file).iter_batches(1 << 20))
+
+        return _LocalPairs([partial(run, file) for file in sorted(Path(table.removeprefix("file:")).glob("part-*"))])
 
     def share(self, value: Any) -> contextlib.AbstractContextManager[Shared]:
         return contextlib.nullcontext(_Held(value))

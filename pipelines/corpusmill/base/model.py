@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from corpusmill.base.errors import CorpusmillError, ModelError, OutputError
 from corpusmill.base.settings import Fitted, Method
 
 if TYPE_CHECKING:
-    from corpusmill.base.corpus import Corpus
+    from corpusmill.base.corpus import Corpus, Pairs
     from corpusmill.base.documents import Texts
     from corpusmill.base.monitor import Monitor
 
@@ -33,6 +33,14 @@ Contents = dict[str, Any]
 Encoder = Callable[[pa.Array, Counter[str]], list[pa.Array]]
 
 
+class Spread(NamedTuple):
+    """Rows too many for the driver. Each pair's value is (rows, tally); `finish` makes the model from the summed tally."""
+
+    pairs: "Pairs"
+    schema: pa.Schema
+    finish: Callable[[Counter[str]], Any]
+
+
 class Model(Fitted):
     """The result of `fit`. It needs neither Spark nor Java."""
 
@@ -40,6 +48,8 @@ class Model(Fitted):
     columns = pa.schema([])
     # If so, the encoder gives each document a list in each column, and the output has a row for each item.
     has_rows_per_token = False
+    # If so, it has no encoder: it gives back some of the documents.
+    removes_documents = False
     # The most documents that an encoder gets at once.
     batch_rows = 16_384
 
@@ -52,6 +62,10 @@ class Model(Fitted):
 
     def contents(self) -> Contents:
         raise NotImplementedError
+
+    def stored(self) -> Contents:
+        """What `save` writes: the contents, and anything large that a checksum in them stands for."""
+        return self.contents()
 
     @classmethod
     def restore(cls, settings: Any, contents: Contents) -> Self:
@@ -135,7 +149,7 @@ class Model(Fitted):
     def _write(self, folder: Path) -> None:
         folder.mkdir()
         facts = {}
-        for name, value in self.contents().items():
+        for name, value in self.stored().items():
             if isinstance(value, np.ndarray):
                 _write_array(folder / f"{name}.npy", value)
             elif isinstance(value, pa.Table):
@@ -152,7 +166,7 @@ class Model(Fitted):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only for the trip to a Spark worker; it leaves caches behind.
-        return self.restore, (self.settings, self.contents())
+        return self.restore, (self.settings, self.stored())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.settings!r}>"
@@ -218,6 +232,8 @@ def load(folder: str | os.PathLike[str]) -> Any:
             else:
                 options[name] = load(reading)
         reading = path
+        if (path.parent / "manifest.json").exists() and (path.parent / "data").exists():
+            contents["data"] = f"file:{path.parent.absolute() / 'data'}"
         method = Method.kinds[contents["kind"]]
         model = method.model_type().restore(method(**options), contents)
         vars(model)["identity"] = contents["identity"]

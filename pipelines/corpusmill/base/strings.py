@@ -112,7 +112,9 @@ class StringTable:
 
     def _look_up(self, spans: Spans, ids: np.ndarray, done: int, add: bool) -> int:
         table = self._slots, self._seed, self._data, self._offsets, self._size
-        done, self._size = _look_up(spans.data, spans.starts, spans.ends, ids, done, add, np.empty((_BATCH, 3), "u8"), *table)
+        done, self._size = _look_up(
+            spans.data, spans.starts, spans.ends, ids, done, add, np.empty((_BATCH, 3), "u8"), *table
+        )
         return done
 
 

@@ -1,8 +1,9 @@
 """Running kernels, which release the GIL, side by side."""
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -24,3 +25,15 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], threads: int | No
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def ahead_in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """The same, but only a few results ahead of their reader, so that they are never all in memory."""
+    running: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(cores()) as pool:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > cores():
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -9,7 +9,7 @@ from corpusmill.base.errors import SettingsError, suggestion
 from corpusmill.base.settings import Method
 from corpusmill.cli.display import Display
 from corpusmill.cli.flags import Parser, add_flags, given
-from corpusmill.pipeline.models import build_method
+from corpusmill.pipeline.models import build_method, kind_of_output
 from corpusmill.pipeline.stages import Result, Stage, run_stage
 from corpusmill.pipeline.tracking import Tracker, Tracking
 from corpusmill.spark.session import launch
@@ -23,7 +23,10 @@ def method(settings: type[Method], parser: Parser, words: list[str]) -> None:
     add_flags(parser, Reading, "reading")
     arguments = _read(parser, words)
     reading = Reading(**given(arguments, Reading))
-    work = build_method(settings.kind, given(arguments, settings))
+    options = given(arguments, settings)
+    if "cooccurrence" in settings.model_fields and kind_of_output(arguments.INPUT) == "cooccurrence":
+        options.setdefault("cooccurrence", arguments.INPUT)
+    work = build_method(settings.kind, options)
     _run_one(Stage(settings.kind, work, arguments.INPUT, arguments.OUTPUT, reading), arguments)
 
 
@@ -48,7 +51,9 @@ def run(parser: Parser, words: list[str]) -> None:
     for name in arguments.stage:
         if name not in pipeline.stages:
             raise SettingsError(f"{arguments.FILE} has no stage {name!r}. {suggestion(name, pipeline.stages)}")
-    launch.conf = {key: str(value).lower() if isinstance(value, bool) else value for key, value in pipeline.spark.items()} | launch.conf
+    launch.conf = {
+        key: str(value).lower() if isinstance(value, bool) else value for key, value in pipeline.spark.items()
+    } | launch.conf
     names = [name for name in pipeline.order() if name in arguments.stage or not arguments.stage]
     tracking = pipeline.tracking.replace(**given(arguments, Tracking))
     _run(pipeline.name, names, pipeline.stage, tracking, arguments.overwrite)
@@ -104,4 +109,6 @@ def _outcome(result: Result, seconds: float) -> str:
     for name, value in result.manifest["metrics"].items():
         if name == "vocabulary_size" or name.endswith("_documents"):
             facts["in the vocabulary" if name == "vocabulary_size" else name.removesuffix("_documents")] = value
-    return ", ".join([*(f"{value:,} {name.replace('_', ' ')}" for name, value in facts.items() if value), f"{seconds:.1f} s"])
+    return ", ".join(
+        [*(f"{value:,} {name.replace('_', ' ')}" for name, value in facts.items() if value), f"{seconds:.1f} s"]
+    )

@@ -18,9 +18,9 @@ from corpusmill.base.monitor import Monitor
 from corpusmill.base.ragged import as_lists
 from corpusmill.counts.hashing import BucketStream, hashed_columns
 from corpusmill.counts.settings import Bag, Tfidf
-from corpusmill.counts.vocabulary import learn_vocabulary, numbering, require_tokens, stream_opener, without_supplied
+from corpusmill.counts.vocabulary import learn_vocabulary, numbering, stream_opener, without_supplied
 from corpusmill.counts.weighting import NORMS, TF, Formula, inverse_frequencies, weighted_rows
-from corpusmill.text.counting import Pruning, count_tokens
+from corpusmill.text.counting import Pruning, count_tokens, require_tokens
 from corpusmill.text.lexicon import Lexicon
 from corpusmill.text.streams import Numbering, Stream
 

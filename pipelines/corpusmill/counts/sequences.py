@@ -47,7 +47,10 @@ class SequencesModel(WithVocabulary):
         return model
 
     def encoder(self) -> Encoder:
-        reader, is_pre = numbering(self.settings, self.vocabulary), (self.settings.padding == "pre", self.settings.truncation == "pre")
+        reader, is_pre = (
+            numbering(self.settings, self.vocabulary),
+            (self.settings.padding == "pre", self.settings.truncation == "pre"),
+        )
 
         def encode(documents: pa.Array, tally: Counter[str]) -> list[pa.Array]:
             ids, numbers = reader.read(documents)
@@ -126,7 +129,9 @@ class OneHotModel(WithVocabulary):
         """The same, and where each text's rows start: text i has `matrix[offsets[i]:offsets[i + 1]]`."""
         _, indices, values = self._encode(texts)
         offsets = np.cumsum(np.concatenate([[0], *(np.diff(chunk.offsets) for chunk in indices)]))
-        return to_csr([chunk.flatten() for chunk in indices], [chunk.flatten() for chunk in values], self.width), offsets
+        return to_csr(
+            [chunk.flatten() for chunk in indices], [chunk.flatten() for chunk in values], self.width
+        ), offsets
 
     def contents(self) -> Contents:
         return super().contents() | {"width": self.width}

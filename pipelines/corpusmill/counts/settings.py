@@ -23,7 +23,9 @@ def _pair(value: Any) -> Any:
 
 Size = Annotated[int, Field(ge=0, le=10_000)]
 Window = Annotated[tuple[Size, Size], BeforeValidator(_pair)]
-Ngrams = Annotated[tuple[Annotated[int, Field(ge=1, le=32)], Annotated[int, Field(ge=1, le=32)]], BeforeValidator(_pair)]
+Ngrams = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=32)], Annotated[int, Field(ge=1, le=32)]], BeforeValidator(_pair)
+]
 
 _PRUNING = ("min_count", "min_df", "max_df", "max_size")
 
@@ -187,7 +189,9 @@ class Tfidf(Bag):
     @model_validator(mode="after")
     def _check_signs(self) -> Self:
         if self.hash_buckets and self.hash == "signed" and self.tf in ("log", "augmented", "bm25"):
-            raise ValueError(f"tf={self.tf!r} needs positive counts, and hash='signed' gives others. Set hash='murmur'.")
+            raise ValueError(
+                f"tf={self.tf!r} needs positive counts, and hash='signed' gives others. Set hash='murmur'."
+            )
         return self
 
 
@@ -196,7 +200,9 @@ class Sequences(Counted):
 
     kind: ClassVar[str] = "sequences"
 
-    length: int | None = option(None, "The length of each row. By default, that of the longest document.", ge=1, le=2**24)
+    length: int | None = option(
+        None, "The length of each row. By default, that of the longest document.", ge=1, le=2**24
+    )
     padding: Literal["post", "pre"] = option("post", "Where zeros fill a short document.")
     truncation: Literal["post", "pre"] = option("post", "Which end of a long document is cut off.")
 
@@ -231,3 +237,44 @@ class Windowed(Counted):
         if not any(window):
             raise ValueError("window must reach at least one word backward or forward.")
         return window
+
+
+class Paired(Windowed):
+    """A method that counts pairs of words."""
+
+    weighting: Literal["distance", "flat"] = option("distance", "A pair at distance d counts 1/d, or 1.")
+    buffer_mb: int = option(
+        200,
+        "The memory for the tokens that a task gathers before it sums their pairs.",
+        ge=0,
+        le=16_000,
+        affects_result=False,
+    )
+
+
+class Cooccurrence(Paired):
+    """Count how often, and how closely, words stand together."""
+
+    kind: ClassVar[str] = "cooccurrence"
+
+    @classmethod
+    def model_type(cls) -> type[Model]:
+        from corpusmill.counts.cooccurrence import CooccurrenceModel
+
+        return CooccurrenceModel
+
+
+class Phrases(Tokenized):
+    """Find pairs of words that belong together, and join them: new york becomes new_york."""
+
+    kind: ClassVar[str] = "phrases"
+
+    min_count: int = option(5, "Ignore pairs that occur fewer times.", ge=1)
+    threshold: float = option(0.5, "Join pairs whose normalised PMI, from -1 to 1, is above this.", ge=-1, le=1)
+    joiner: str = option("_", "What stands between the words of a phrase.")
+
+    @classmethod
+    def model_type(cls) -> type[Model]:
+        from corpusmill.counts.phrases import PhrasesModel
+
+        return PhrasesModel

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.base.errors import InputError, SettingsError
+from corpusmill.base.errors import SettingsError
 from corpusmill.base.model import Contents, Model
 from corpusmill.base.monitor import Monitor
 from corpusmill.base.settings import Fitted
@@ -15,7 +15,8 @@ from corpusmill.counts.settings import Counted
 from corpusmill.text.lexicon import Lexicon
 
 if TYPE_CHECKING:
-    from corpusmill.base.corpus import Corpus
+    from corpusmill.base.corpus import Corpus, Shared
+    from corpusmill.base.ragged import Ragged
     from corpusmill.text.streams import Numbering, Stream
 
 
@@ -30,10 +31,15 @@ def numbering(settings: Counted, vocabulary: Lexicon) -> "Numbering":
     return Numbering(stream_opener(settings), vocabulary.index.find)
 
 
+def known_words(shared: "Shared") -> Callable[[pa.Array], "Ragged"]:
+    """From shared settings and a vocabulary, a reader of documents as ids that leaves out all other words."""
+    return numbering(*shared.value).known
+
+
 def learn_vocabulary(settings: Counted, corpus: "Corpus", monitor: Monitor, earlier: Lexicon | None = None) -> Lexicon:
     """Count and prune. The tokens of an `earlier` vocabulary stay, with their ids; counts are this corpus's alone."""
     from corpusmill.base.strings import byte_order, whole_strings
-    from corpusmill.text.counting import Pruning, count_tokens, frequency_order
+    from corpusmill.text.counting import Pruning, count_tokens, frequency_order, require_tokens
 
     monitor.progress("Counting tokens")
     supplied: Any = settings.vocabulary
@@ -62,13 +68,6 @@ def learn_vocabulary(settings: Counted, corpus: "Corpus", monitor: Monitor, earl
     counts = np.zeros((2, len(strings)), np.int64)
     counts[:, ids] = found.counts, found.document_frequencies
     return Lexicon(strings, counts[0], counts[1], found.corpus)
-
-
-def require_tokens(found: Lexicon) -> None:
-    if not found.corpus["documents"]:
-        raise InputError("The corpus has no documents.")
-    if not found.corpus["tokens"]:
-        raise InputError(f"None of the {found.corpus['documents']} documents has a token. Check the text and tokenizer.")
 
 
 def without_supplied(settings: Counted) -> Counted:

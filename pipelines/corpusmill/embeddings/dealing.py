@@ -5,12 +5,9 @@ A document's place depends only on its words and the seed, so the blocks are the
 partitioned, and the same again when Spark retries a task.
 """
 
-import os
-import pickle
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +15,7 @@ import pyarrow as pa
 from corpusmill.base.corpus import Corpus, Pair, Pairs
 from corpusmill.base.ragged import Ragged
 from corpusmill.base.strings import PADDING, stable_hashes
-from corpusmill.text.streams import Numbering
+from corpusmill.counts.pairs import OpenReader
 
 # A longer document is cut into pieces, so that one giant text still spreads over threads and workers.
 SEGMENT_TOKENS = 10_000
@@ -46,7 +43,7 @@ class Deal(NamedTuple):
         return -(-self.blocks // self.bucket_blocks)
 
 
-def deal(corpus: Corpus, open_reader: Callable[[], Numbering], plan: Deal) -> Pairs:
+def deal(corpus: Corpus, open_reader: OpenReader, plan: Deal) -> Pairs:
     """Pairs of (slice, (block number, block))."""
     return corpus.map(partial(_to_buckets, open_reader, plan)).shuffle(plan.buckets).reduce(partial(_to_blocks, plan))
 
@@ -64,7 +61,7 @@ def _hashes(documents: Ragged, seed: int) -> np.ndarray:
     return stable_hashes(Ragged(data, 4 * documents.offsets), seed)
 
 
-def _to_buckets(open_reader: Callable[[], Numbering], plan: Deal, batches: Iterator[pa.Array]) -> Iterator[Pair]:
+def _to_buckets(open_reader: OpenReader, plan: Deal, batches: Iterator[pa.Array]) -> Iterator[Pair]:
     def flush(waiting: list[Ragged]) -> Iterator[Pair]:
         documents = _segments(Ragged.concatenate(waiting))
         hashes = _hashes(documents, plan.seed)
@@ -74,9 +71,9 @@ def _to_buckets(open_reader: Callable[[], Numbering], plan: Deal, batches: Itera
             if len(rows):
                 yield bucket, (documents.take(rows), hashes[rows])
 
-    reader, waiting, size = open_reader(), [], 0
+    read, waiting, size = open_reader(), [], 0
     for batch in batches:
-        waiting.append(reader.known(batch))
+        waiting.append(read(batch))
         size += len(waiting[-1].values)
         if size >= _BUFFER_TOKENS:
             yield from flush(waiting)
@@ -96,22 +93,3 @@ def _to_blocks(plan: Deal, bucket: int, parts: Iterator[tuple[Ragged, np.ndarray
     for number, rows in zip(numbers, np.split(order, ends), strict=True):
         if len(rows):
             yield number % plan.slices, (number, documents.take(rows))
-
-
-class Spool:
-    """Values kept by key in an unnamed local file, which one replica's threads stream from."""
-
-    def __init__(self, pairs: Iterable[Pair]) -> None:
-        self._file = tempfile.TemporaryFile(prefix="corpusmill-")  # noqa: SIM115 (closed by `close`)
-        self.places: dict[int, list[tuple[int, int]]] = {}
-        for key, value in pairs:
-            start = self._file.tell()
-            pickle.dump(value, self._file, protocol=5)
-            self.places.setdefault(key, []).append((start, self._file.tell() - start))
-        self._file.flush()
-
-    def read(self, place: tuple[int, int]) -> Any:
-        return pickle.loads(os.pread(self._file.fileno(), place[1], place[0]))
-
-    def close(self) -> None:
-        self._file.close()

@@ -11,7 +11,7 @@ from corpusmill.base.errors import InputError, ModelError
 from corpusmill.embeddings import subwords
 from corpusmill.embeddings.models import FastTextModel, Word2VecModel
 from corpusmill.embeddings.settings import FastText, Word2Vec
-from corpusmill.embeddings.vector_files import check_vectors, mapped, writable_tokens
+from corpusmill.embeddings.vector_files import check_vectors, mapped
 from corpusmill.embeddings.vectors import WordVectors
 from corpusmill.text.lexicon import Lexicon
 from corpusmill.text.settings import Whitespace
@@ -26,8 +26,10 @@ _CHUNK_ROWS = 16_384
 def write_bin(model: WordVectors, path: Path, spaces: str | None) -> None:
     """A Word2Vec model becomes one with no n-grams."""
     if model.settings.kind not in ("word2vec", "fasttext") or not isinstance(model, Word2VecModel):
-        raise ModelError(f"Only word2vec and fasttext models fit this format. Use vec for a {model.settings.kind} model.")
-    tokens, settings, size, dim = writable_tokens(model, spaces), model.settings, len(model), model.dim
+        raise ModelError(
+            f"Only word2vec and fasttext models fit this format. Use vec for a {model.settings.kind} model."
+        )
+    tokens, settings, size, dim = model.vocabulary.writable_tokens(spaces), model.settings, len(model), model.dim
     has_ngrams = isinstance(model, FastTextModel)
     buckets, min_n, max_n = (settings.buckets, settings.min_n, settings.max_n) if has_ngrams else (0, 0, 0)
     if has_ngrams and tokens != model.vocabulary.tokens:
@@ -91,7 +93,9 @@ class _Cursor:
 def read_bin(path: Path) -> Word2VecModel:
     cursor = _Cursor(path)
     header = cursor.fields(_HEADER, "the header")
-    magic, version, dim, window, epochs, min_count, negatives, _, loss, architecture, buckets, min_n, max_n = header[:13]
+    magic, version, dim, window, epochs, min_count, negatives, _, loss, architecture, buckets, min_n, max_n = header[
+        :13
+    ]
     sample, entries, size, _, total, pruned = header[14:]
     if magic != _MAGIC or version not in (11, _VERSION):
         raise InputError(f"{path} is not a fastText model of version 11 or 12: its first 8 bytes are wrong.")

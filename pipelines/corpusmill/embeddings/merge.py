@@ -51,6 +51,12 @@ def merge_by_curvature(matrix: np.ndarray, change: Change, steps: np.ndarray, mo
         matrix[rows] += rotated @ directions.T
 
 
+def shrinkage(x: np.ndarray, workers: np.ndarray) -> np.ndarray:
+    """The factor for single numbers, such as biases."""
+    x = np.maximum(x, 1e-9)
+    return np.expm1(-x) / (workers * np.expm1(-x / workers))
+
+
 @inline
 def _covered(x: np.ndarray) -> np.ndarray:
     """(1 - exp(-x)) / x within 2%, with exp(x) as its cubic."""

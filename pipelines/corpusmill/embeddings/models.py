@@ -1,4 +1,4 @@
-"""Fitted Word2Vec and FastText models. They keep what further training needs."""
+"""Fitted GloVe, Word2Vec and FastText models. The last two keep what further training needs."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -16,6 +16,18 @@ if TYPE_CHECKING:
     from corpusmill.base.corpus import Corpus
     from corpusmill.base.documents import Texts
     from corpusmill.embeddings.word2vec import Trainer
+
+
+class GloVeModel(WordVectors):
+    @classmethod
+    def learn(cls, settings: Any, corpus: "Corpus", monitor: Monitor) -> Self:
+        from corpusmill.embeddings.glove import Trainer
+
+        earlier = settings.cooccurrence
+        vocabulary = learn_vocabulary(settings, corpus, monitor) if earlier is None else earlier.vocabulary
+        return cls(
+            settings.replace(cooccurrence=None), vocabulary, *Trainer(settings, vocabulary, corpus, monitor).train()
+        )
 
 
 class Word2VecModel(WordVectors):
@@ -63,7 +75,9 @@ class Word2VecModel(WordVectors):
 class FastTextModel(Word2VecModel):
     """`inputs` has a row for each word and then one for each of `buckets`, the only buckets that any word uses."""
 
-    def __init__(self, settings: Any, vocabulary: Lexicon, *word2vec: Any, inputs: np.ndarray, buckets: np.ndarray) -> None:
+    def __init__(
+        self, settings: Any, vocabulary: Lexicon, *word2vec: Any, inputs: np.ndarray, buckets: np.ndarray
+    ) -> None:
         require(inputs.shape == (len(vocabulary) + len(buckets), settings.dim), "the inputs do not fit the buckets")
         super().__init__(settings, vocabulary, *word2vec)
         self.inputs, self.buckets = inputs, buckets
@@ -85,8 +99,19 @@ class FastTextModel(Word2VecModel):
             earlier._hand_over(trainer, earlier.inputs[: len(earlier)])
             trainer.inputs[len(vocabulary) : len(vocabulary) + len(known), :dim] = earlier.inputs[len(earlier) :]
         losses = trainer.train()
-        vectors, vocabulary = subwords.compose(trainer.inputs, parts)[:, :dim], _with_earlier_counts(vocabulary, earlier)
-        return cls(settings, vocabulary, vectors, losses, trainer.outputs[:, :dim], inputs=trainer.inputs[:, :dim], buckets=used)
+        vectors, vocabulary = (
+            subwords.compose(trainer.inputs, parts)[:, :dim],
+            _with_earlier_counts(vocabulary, earlier),
+        )
+        return cls(
+            settings,
+            vocabulary,
+            vectors,
+            losses,
+            trainer.outputs[:, :dim],
+            inputs=trainer.inputs[:, :dim],
+            buckets=used,
+        )
 
     def ngrams(self, word: str) -> list[str]:
         from corpusmill.embeddings.subwords import ngrams_of
@@ -106,7 +131,9 @@ class FastTextModel(Word2VecModel):
     @classmethod
     def restore(cls, settings: Any, contents: Contents) -> Self:
         word2vec = (contents[name] for name in ("vectors", "losses", "outputs"))
-        return cls(settings, Lexicon.restore(contents), *word2vec, inputs=contents["inputs"], buckets=contents["buckets"])
+        return cls(
+            settings, Lexicon.restore(contents), *word2vec, inputs=contents["inputs"], buckets=contents["buckets"]
+        )
 
 
 def _with_earlier_counts(vocabulary: Lexicon, earlier: WordVectors | None) -> Lexicon:
@@ -114,6 +141,9 @@ def _with_earlier_counts(vocabulary: Lexicon, earlier: WordVectors | None) -> Le
     if earlier is None:
         return vocabulary
     old, padding = earlier.vocabulary, (0, len(vocabulary) - len(earlier))
-    totals = {name: (max if name == "longest_document" else sum)([value, old.corpus.get(name, 0)]) for name, value in vocabulary.corpus.items()}  # type: ignore[operator]
+    totals = {
+        name: (max if name == "longest_document" else sum)([value, old.corpus.get(name, 0)])
+        for name, value in vocabulary.corpus.items()
+    }  # type: ignore[operator]
     frequencies = vocabulary.document_frequencies + np.pad(old.document_frequencies, padding)
     return Lexicon(vocabulary.strings, vocabulary.counts + np.pad(old.counts, padding), frequencies, totals)

@@ -11,7 +11,7 @@ import numpy as np
 from corpusmill.base.corpus import Corpus
 from corpusmill.base.errors import DivergenceError
 from corpusmill.base.monitor import Checkpoint, Monitor
-from corpusmill.base.threads import cores
+from corpusmill.base.threads import cores, in_threads
 from corpusmill.embeddings.settings import Trained
 from corpusmill.text.lexicon import Lexicon
 
@@ -36,6 +36,17 @@ def choose_threads(settings: Trained, available: int | None = None) -> int:
     return settings.threads if settings.threads != "auto" else available or cores()
 
 
+def randomize(matrix: np.ndarray, bound: float, seed: int) -> None:
+    """Fill with numbers uniform in plus or minus `bound`, the same on any number of threads."""
+
+    def fill(start: int) -> None:
+        rows = matrix[start : start + 4096]
+        uniform = np.random.default_rng([seed, start]).random(rows.shape, np.float32)
+        np.multiply(uniform - np.float32(0.5), np.float32(2 * bound), out=rows)
+
+    in_threads(fill, range(0, len(matrix), 4096))
+
+
 class Run:
     """One training run, which goes on from the monitor's checkpoint if that is of the same settings and counts."""
 
@@ -54,6 +65,15 @@ class Run:
         else:
             self.workers = max(1, min(corpus.slots, _MOST_AUTO_WORKERS, self._tokens // _TOKENS_FOR_A_WORKER))
 
+    def warm_slices(self, schedule: Schedule, index: int) -> int:
+        """How many of this round's slices one replica trains on alone, before the others join.
+
+        Replicas that start from noise would each settle on their own axes, and cancel when summed.
+        """
+        an_epoch = schedule.rounds_per_epoch * schedule.workers
+        warm = min(-(-self._settings.warm_tokens * an_epoch // self._tokens), -(-an_epoch * schedule.epochs // 5))
+        return int(np.clip(warm - index * schedule.workers, 0, schedule.workers))
+
     def train(
         self,
         schedule: Schedule,
@@ -61,14 +81,16 @@ class Run:
         run_round: Callable[[int], np.ndarray],
         learning_rate: float,
         hopeless_loss: float,
+        other_state: Sequence[np.ndarray] = (),
     ) -> list[float]:
         """Call `run_round`, which changes `matrices` and returns [loss, predictions]. Returns each epoch's mean loss."""
+        saved_arrays = {f"matrix{index}": matrix for index, matrix in enumerate([*matrices, *other_state])}
         first, sums = 0, np.zeros((schedule.epochs, 2))
         if self._resumed:
             state, arrays = self._resumed
             first, sums = state["rounds_done"], np.array(state["loss_sums"])
-            for index, matrix in enumerate(matrices):
-                matrix[:] = arrays[f"matrix{index}"]
+            for name, matrix in saved_arrays.items():
+                matrix[:] = arrays[name]
             self._resumed = None
             self._monitor.metric("resumed_at_round", first)
         started = saved = time.monotonic()
@@ -88,7 +110,7 @@ class Run:
                 self._monitor.metric("loss", sums[epoch, 0] / sums[epoch, 1], epoch + 1)
             if is_due:
                 state = {"key": self._key, "workers": self.workers, "rounds_done": done, "loss_sums": sums.tolist()}
-                self._monitor.save_checkpoint((state, {f"matrix{i}": matrix for i, matrix in enumerate(matrices)}))
+                self._monitor.save_checkpoint((state, saved_arrays))
                 saved = time.monotonic()
         seconds = max(time.monotonic() - started, 1e-9)
         words = self._tokens * (schedule.rounds - first) / schedule.rounds_per_epoch
@@ -98,4 +120,4 @@ class Run:
 
 
 def _is_bounded(matrix: np.ndarray) -> bool:
-    return bool(-_LARGEST_NUMBER < matrix.min(initial=0) and matrix.max(initial=0) < _LARGEST_NUMBER)
+    return bool(matrix.min(initial=0) > -_LARGEST_NUMBER and matrix.max(initial=0) < _LARGEST_NUMBER)

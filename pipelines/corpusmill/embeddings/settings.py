@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from pydantic import model_validator
 
 from corpusmill.base.settings import Fitted, load_if_path, option
-from corpusmill.counts.settings import Positive, Window, Windowed
+from corpusmill.counts.settings import Paired, Positive, Window, Windowed
 
 if TYPE_CHECKING:
+    from corpusmill.base.documents import Texts
     from corpusmill.base.model import Model
+    from corpusmill.base.monitor import Monitor
 
 
 class Trained(Windowed):
@@ -26,6 +28,10 @@ class Trained(Windowed):
         "auto", "Threads that share a replica. With 1, a run repeats bit for bit.", affects_result=False
     )
     merge: Literal["curvature", "mean"] = option("curvature", "How replicas are merged. mean is the textbook rule.")
+    warm_tokens: int = option(
+        25_000_000, "Tokens that one replica trains on before the others join; at most a fifth of the run.", ge=0
+    )
+    pooling: Literal["mean", "tfidf"] = option("mean", "How a document's words are averaged: plainly, or by TF-IDF.")
     seed: int = option(1, "The seed of every random choice.", ge=0, lt=2**32)
     checkpoint_seconds: float = option(
         300, "The least time between checkpoints. 0 writes one after each round.", ge=0, affects_result=False
@@ -44,7 +50,6 @@ class Predictive(Trained):
     negative_exponent: float = option(0.75, "Noise words are drawn by count to this power.", ge=-2, le=2)
     sample: float = option(1e-4, "Thin out words above this share of the corpus. 0 keeps all.", ge=0, le=1)
     round_tokens: Positive | None = option(None, "Tokens between merges, over all workers. By default, by corpus size.")
-    warm_tokens: int = option(25_000_000, "Tokens that one replica trains on before the others join; at most a fifth of the run.", ge=0)
     start_from: Fitted | None = option(None, "A fitted model to train on from. Its words keep their ids.")
 
     @model_validator(mode="before")
@@ -58,7 +63,9 @@ class Predictive(Trained):
             raise ValueError(f"start_from is a {earlier.settings.kind} model, and {cls.kind} cannot go on from it.")
         if options.get("vocabulary") is not None:
             raise ValueError("start_from brings its own vocabulary. Leave one of them out.")
-        shape = {name: value for name, value in earlier.settings if name in ("dim", "loss", "min_n", "max_n", "buckets")}
+        shape = {
+            name: value for name, value in earlier.settings if name in ("dim", "loss", "min_n", "max_n", "buckets")
+        }
         for name, value in shape.items():
             if options.get(name, value) != value:
                 raise ValueError(f"{name}={options[name]!r} differs from start_from's {value!r}. Leave it out.")
@@ -99,3 +106,38 @@ class FastText(Predictive):
         from corpusmill.embeddings.models import FastTextModel
 
         return FastTextModel
+
+
+class GloVe(Trained, Paired):
+    """Train word vectors by weighted least squares on the logarithms of co-occurrence counts."""
+
+    kind: ClassVar[str] = "glove"
+
+    epochs: int = option(15, "Passes over the matrix.", ge=1)
+    x_max: float = option(10, "Cells from this value up have full weight.", gt=0)
+    alpha: float = option(0.75, "A smaller cell weighs (value / x_max) to this power.", ge=0, le=4)
+    cooccurrence: Fitted | None = option(None, "Train on this cooccurrence model's matrix, and read no corpus.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit(cls, options: dict[str, Any]) -> dict[str, Any]:
+        earlier = load_if_path(options.get("cooccurrence"))
+        if not isinstance(earlier, Fitted):
+            return options
+        if earlier.settings.kind != "cooccurrence":
+            raise ValueError(f"cooccurrence is a {earlier.settings.kind} model. Give one that cooccurrence made.")
+        given = cls(**options | {"cooccurrence": None})
+        for name, value in earlier.settings:
+            if name in options and name != "buffer_mb" and getattr(given, name) != value:
+                raise ValueError(f"{name} is fixed by the cooccurrence model, as {value!r}. Leave it out.")
+        return options | dict(earlier.settings) | {"cooccurrence": earlier}
+
+    def fit(self, texts: Texts = (), *, monitor: Monitor | None = None) -> Any:
+        """With `cooccurrence`, no texts are needed."""
+        return super().fit(texts, monitor=monitor)
+
+    @classmethod
+    def model_type(cls) -> type[Model]:
+        from corpusmill.embeddings.models import GloVeModel
+
+        return GloVeModel

@@ -4,7 +4,6 @@ import io
 import itertools
 import mmap
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -13,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.base.errors import InputError, ModelError
+from corpusmill.base.errors import InputError
 from corpusmill.base.matrices import from_dense
 from corpusmill.base.settings import read_text
 from corpusmill.embeddings.models import Word2VecModel
@@ -26,18 +25,6 @@ _CHUNK_NUMBERS = 1 << 20
 _PROJECTOR = 'embeddings {\n  tensor_name: "words"\n  tensor_path: "vectors.tsv"\n  metadata_path: "metadata.tsv"\n}\n'
 
 
-def writable_tokens(model: WordVectors, spaces: str | None, unsafe: str = r"[\s\0]|^$") -> list[str]:
-    """These formats cannot escape anything, so a token with a space is changed on request, or else refused."""
-    pattern, tokens = re.compile(unsafe), model.vocabulary.tokens
-    if spaces is not None:
-        tokens = [pattern.sub(lambda _: spaces, token) for token in tokens]
-        if twice := [token for token, count in Counter(tokens).items() if count > 1]:
-            raise ModelError(f"With --spaces {spaces}, two tokens would both be {twice[0]!r}. Choose another.")
-    if bad := [token for token in tokens if pattern.search(token)]:
-        raise ModelError(f"This format cannot hold the token {bad[0]!r}. Give --spaces _ to replace each space.")
-    return tokens
-
-
 def _decimal_rows(vectors: np.ndarray, separator: str) -> Iterator[str]:
     """The shortest decimals that read back to the same float32."""
     step = max(1, _CHUNK_NUMBERS // vectors.shape[1])
@@ -47,21 +34,21 @@ def _decimal_rows(vectors: np.ndarray, separator: str) -> Iterator[str]:
 
 
 def write_text(model: WordVectors, path: Path, spaces: str | None, has_header: bool = True) -> None:
-    rows = zip(writable_tokens(model, spaces), _decimal_rows(model.vectors, " "), strict=True)
+    rows = zip(model.vocabulary.writable_tokens(spaces), _decimal_rows(model.vectors, " "), strict=True)
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(f"{len(model)} {model.dim}\n" * has_header)
         file.writelines(f"{token} {numbers}\n" for token, numbers in rows)
 
 
 def write_binary(model: WordVectors, path: Path, spaces: str | None) -> None:
-    rows = zip(writable_tokens(model, spaces), model.vectors, strict=True)
+    rows = zip(model.vocabulary.writable_tokens(spaces), model.vectors, strict=True)
     with path.open("wb") as file:
         file.write(f"{len(model)} {model.dim}\n".encode())
         file.writelines(token.encode() + b" " + vector.tobytes() + b"\n" for token, vector in rows)
 
 
 def write_projector(model: WordVectors, folder: Path, spaces: str | None) -> None:
-    tokens = writable_tokens(model, spaces, r"[\t\n\r]|^\s*$")
+    tokens = model.vocabulary.writable_tokens(spaces, r"[\t\n\r]|^\s*$")
     folder.mkdir()
     (folder / "projector_config.pbtxt").write_text(_PROJECTOR)
     for name, lines in (("metadata.tsv", tokens), ("vectors.tsv", _decimal_rows(model.vectors, "\t"))):
@@ -104,7 +91,9 @@ def _parse(path: Path, lines: Iterable[tuple[int, str]], dim: int) -> tuple[list
         try:
             chunks.append(pc.list_slice(fields, 1).flatten().cast(pa.float32()).to_numpy().reshape(len(chunk), dim))
             tokens += pc.list_element(fields, 0).to_pylist()
-            is_sound = not any(re.search(r" -?\d*\.\d+(e-?\d+)?$", token) for token in tokens[-len(chunk) :] if " " in token)
+            is_sound = not any(
+                re.search(r" -?\d*\.\d+(e-?\d+)?$", token) for token in tokens[-len(chunk) :] if " " in token
+            )
         except ValueError:
             is_sound = False
         if not is_sound:
@@ -122,7 +111,9 @@ def _is_row(text: str, dim: int) -> bool:
 
 def _header(path: Path, line: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"\s*(\d+)\s+([1-9]\d*)\s*", line)):
-        raise InputError(f"{path}, line 1: expected the number of words and dim. A file with no header has format glove.")
+        raise InputError(
+            f"{path}, line 1: expected the number of words and dim. A file with no header has format glove."
+        )
     return int(match[1]), int(match[2])
 
 
@@ -133,7 +124,9 @@ def read_text_vectors(path: Path, has_header: bool = True) -> Word2VecModel:
         if has_header:
             count, dim = _header(path, first[1])
         elif re.fullmatch(r"\d+ \d+", first[1]) or " " not in first[1]:
-            raise InputError(f"{path}, line 1: expected a word and its numbers. A file with a header has format word2vec.")
+            raise InputError(
+                f"{path}, line 1: expected a word and its numbers. A file with a header has format word2vec."
+            )
         else:
             count, dim, lines = None, first[1].count(" "), itertools.chain([first], lines)
         tokens, vectors = _parse(path, lines, dim)

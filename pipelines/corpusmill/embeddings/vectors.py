@@ -1,17 +1,21 @@
-"""Word vectors and the questions that they answer. Nothing here needs Numba, so a query starts quickly."""
+"""Word vectors and the questions that they answer. No question needs Numba, so a query starts quickly."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill.base.errors import SettingsError, UnknownWordError
-from corpusmill.base.matrices import from_dense, unit
-from corpusmill.base.model import Contents, require
-from corpusmill.counts.vocabulary import WithVocabulary
+from corpusmill.base.matrices import from_dense, to_dense, unit
+from corpusmill.base.model import Contents, Encoder, require
+from corpusmill.counts.vocabulary import WithVocabulary, numbering
 from corpusmill.text.lexicon import Lexicon
+
+if TYPE_CHECKING:
+    from corpusmill.base.documents import Texts
 
 Word = str | int
 Neighbours = list[tuple[str, float]]
@@ -22,6 +26,8 @@ _NUMBERS_IN_A_FILE = 1 << 25
 
 class WordVectors(WithVocabulary):
     """`vectors[i]` belongs to `vocabulary.tokens[i]`. `losses` holds each epoch's mean loss."""
+
+    columns = pa.schema([("vector", pa.list_(pa.float32()))])
 
     def __init__(self, settings: Any, vocabulary: Lexicon, vectors: np.ndarray, losses: Sequence[float] = ()) -> None:
         require(vectors.shape == (len(vocabulary), settings.dim), "the vectors do not fit the vocabulary and dim")
@@ -97,6 +103,31 @@ class WordVectors(WithVocabulary):
     @cached_property
     def _inverse_norms(self) -> np.ndarray:
         return 1 / np.maximum(np.sqrt(np.einsum("ij,ij->i", self.vectors, self.vectors)), 1e-12)
+
+    @cached_property
+    def _pooled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The vectors with no padding between them, and each word's weight."""
+        from corpusmill.counts.weighting import inverse_frequencies
+
+        frequencies = self.vocabulary.document_frequencies * (self.settings.pooling == "tfidf")
+        documents = self.vocabulary.corpus["documents"] * (self.settings.pooling == "tfidf")
+        return np.ascontiguousarray(self.vectors), inverse_frequencies("smooth", frequencies, documents)
+
+    def encoder(self) -> Encoder:
+        from corpusmill.embeddings.pooling import weighted_means
+
+        reader = numbering(self.settings, self.vocabulary)
+
+        def encode(documents: pa.Array, tally: Counter[str]) -> list[pa.Array]:
+            words = reader.known(documents)
+            tally["wordless_documents"] += int(np.count_nonzero(words.lengths == 0))
+            return [from_dense(weighted_means(words, *self._pooled))]
+
+        return encode
+
+    def transform(self, texts: "Texts") -> np.ndarray:
+        """The mean vector of each text's known words. A text with none gets zeros, and their number is logged."""
+        return to_dense(self._encode(texts)[0], self.dim)
 
     def rows(self) -> Iterator[pa.Table]:
         step = max(1, _NUMBERS_IN_A_FILE // self.settings.dim)

@@ -193,7 +193,9 @@ def _walk(
     is_composed, work = len(objective.parts.values) > 0, scratch.work
     source = scratch.ring if is_composed else inputs
     first_outputs = scratch.top if objective.loss == HIERARCHICAL else outputs
-    state, next_groups = _choose_targets(objective, words[0], uint64(seed), outputs, scratch.targets[0], scratch.signs[0])
+    state, next_groups = _choose_targets(
+        objective, words[0], uint64(seed), outputs, scratch.targets[0], scratch.signs[0]
+    )
     loss, predictions, windows, document = 0.0, 0.0, 0, 0
     for at in range(-objective.forward, len(words) + objective.backward + 1):
         if is_composed:
@@ -228,7 +230,9 @@ def _walk(
         for begin in range(0, len(rows), BATCH):
             batch, size, batch_loss = rows[begin:], min(BATCH, len(rows) - begin), 0.0
             for group in range(groups):
-                score(matrix, batch, size, outputs if group else first_outputs, scratch.targets[now, group], work[group])
+                score(
+                    matrix, batch, size, outputs if group else first_outputs, scratch.targets[now, group], work[group]
+                )
                 if objective.loss != SOFTMAX:
                     if is_measured:
                         batch_loss += logistic_loss(scratch.signs[now, group], size, work[group])
@@ -236,7 +240,9 @@ def _walk(
             if objective.loss == SOFTMAX:
                 batch_loss = softmax_gradients(len(outputs), words[at], size, rate, work)
             for group in range(groups):
-                update(matrix, batch, size, outputs if group else first_outputs, scratch.targets[now, group], work[group])
+                update(
+                    matrix, batch, size, outputs if group else first_outputs, scratch.targets[now, group], work[group]
+                )
             if is_measured:
                 loss, predictions = loss + batch_loss, predictions + size
         if objective.is_cbow:

@@ -13,14 +13,15 @@ from corpusmill.base.monitor import Monitor
 from corpusmill.base.ragged import Ragged
 from corpusmill.base.simd import aligned_matrix
 from corpusmill.base.threads import in_threads
-from corpusmill.counts.vocabulary import numbering
-from corpusmill.embeddings.dealing import Deal, Spool, deal
+from corpusmill.counts.vocabulary import known_words
+from corpusmill.embeddings.dealing import Deal, deal
 from corpusmill.embeddings.merge import mean_rows, merge_by_curvature, merge_mean, representative_rows, second_moment
 from corpusmill.embeddings.objectives import Usage, build_objective, learning_rate
 from corpusmill.embeddings.replicas import Change, Slice, require_memory, train_replicas
-from corpusmill.embeddings.rounds import Run, Schedule, choose_threads
+from corpusmill.embeddings.rounds import Run, Schedule, choose_threads, randomize
 from corpusmill.embeddings.sampling import seed_for
 from corpusmill.embeddings.settings import Predictive
+from corpusmill.embeddings.spool import Spool
 from corpusmill.embeddings.subwords import compose
 from corpusmill.embeddings.windows import Objective, train_block
 from corpusmill.text.lexicon import Lexicon
@@ -37,15 +38,26 @@ class Trainer:
     """Holds the two matrices, which `train` changes in place. `parts` is each word's input rows, or NO_ROWS."""
 
     def __init__(
-        self, settings: Predictive, vocabulary: Lexicon, parts: Ragged, input_rows: int, corpus: Corpus, monitor: Monitor
+        self,
+        settings: Predictive,
+        vocabulary: Lexicon,
+        parts: Ragged,
+        input_rows: int,
+        corpus: Corpus,
+        monitor: Monitor,
     ) -> None:
         if np.count_nonzero(vocabulary.counts) < 2:
             raise SettingsError(f"min_count={settings.min_count} leaves one word; training needs two. Lower min_count.")
         self._settings, self._vocabulary, self._corpus, self._monitor = settings, vocabulary, corpus, monitor
         self._objective, self._usage = build_objective(settings, vocabulary.counts, parts)
         self._run = Run(settings, vocabulary, corpus, monitor)
-        require_memory(corpus, (input_rows + len(vocabulary)) * aligned_matrix(1, settings.dim).nbytes, self._run.workers)
-        self.inputs, self.outputs = aligned_matrix(input_rows, settings.dim), aligned_matrix(len(vocabulary), settings.dim)
+        require_memory(
+            corpus, (input_rows + len(vocabulary)) * aligned_matrix(1, settings.dim).nbytes, self._run.workers
+        )
+        self.inputs, self.outputs = (
+            aligned_matrix(input_rows, settings.dim),
+            aligned_matrix(len(vocabulary), settings.dim),
+        )
         randomize(self.inputs[:, : settings.dim], 1 / settings.dim, settings.seed)
         self._tokens = int(vocabulary.counts.sum())
         if settings.round_tokens:
@@ -63,9 +75,9 @@ class Trainer:
         with contextlib.ExitStack() as stack:
             reading = stack.enter_context(corpus.share((settings.replace(start_from=None), self._vocabulary)))
             plan = Deal.plan(self._tokens, schedule.rounds_per_epoch * schedule.workers, settings.seed)
-            blocks = deal(corpus, partial(_open_reader, reading), plan)
+            blocks = deal(corpus, partial(known_words, reading), plan)
             if schedule.workers == 1:
-                run_round = partial(self._round_alone, stack.enter_context(contextlib.closing(Spool(blocks.stream()))))
+                run_round = partial(self._round_alone, stack.enter_context(Spool(blocks.stream())))
             else:
                 objective = stack.enter_context(corpus.share(self._objective))
                 run_round = partial(self._round_together, blocks.shuffle(plan.slices), objective)
@@ -79,12 +91,9 @@ class Trainer:
         return _train_blocks(self._plan, self._objective, index, places, spool.read, threads, matrices)
 
     def _round_together(self, slices: Groups, objective: Shared, index: int) -> np.ndarray:
-        schedule, keys, measured = self._schedule, self._plan.slices(index), np.zeros(2)
-        slices_an_epoch = schedule.rounds_per_epoch * schedule.workers
-        warm_slices = -(-self._settings.warm_tokens * slices_an_epoch // self._tokens)
-        if (warm := min(warm_slices, -(-slices_an_epoch * schedule.epochs // 5)) - index * schedule.workers) > 0:
-            # Replicas that start from noise would each settle on their own axes, and cancel when summed.
-            with contextlib.closing(Spool(slices.reduce(_in_order, only=keys[:warm]).stream())) as spool:
+        keys, measured = self._plan.slices(index), np.zeros(2)
+        if warm := self._run.warm_slices(self._schedule, index):
+            with Spool(slices.reduce(_in_order, only=keys[:warm]).stream()) as spool:
                 measured, keys = self._round_alone(spool, index), keys[warm:]
         return measured + self._replicate(slices, keys, objective, index) if keys else measured
 
@@ -103,17 +112,6 @@ class Trainer:
         return measured
 
 
-def randomize(matrix: np.ndarray, bound: float, seed: int) -> None:
-    """Fill with numbers uniform in plus or minus `bound`, the same on any number of threads."""
-
-    def fill(start: int) -> None:
-        rows = matrix[start : start + 4096]
-        uniform = np.random.default_rng([seed, start]).random(rows.shape, np.float32)
-        np.multiply(uniform - np.float32(0.5), np.float32(2 * bound), out=rows)
-
-    in_threads(fill, range(0, len(matrix), 4096))
-
-
 class _Plan(NamedTuple):
     schedule: Schedule
     rate: float
@@ -127,10 +125,6 @@ class _Plan(NamedTuple):
         """The learning rate at the start and the end of one part of a round. It falls linearly to nearly 0."""
         first, last = (self.rate * max(1 - (index + p / parts) / self.schedule.rounds, 1e-4) for p in (part, part + 1))
         return first, last
-
-
-def _open_reader(reading: Shared) -> Any:
-    return numbering(*reading.value)
 
 
 def _in_order(key: int, blocks: Iterator[Any]) -> Iterator[Pair]:

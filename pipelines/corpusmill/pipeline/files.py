@@ -101,7 +101,9 @@ class Pipeline(Settings):
             if not (locate(self._output(need)) / "manifest.json").exists():
                 raise InputError(f"Stage {name!r} needs {need!r}, which has not finished. Run that first.")
         kind, path, reading, options = self._parts(name)
-        path = self._output(earlier["corpus"]) if "corpus" in earlier else path
+        # GloVe on an earlier stage's matrix reads that, and no corpus.
+        source = earlier.get("cooccurrence") or earlier.get("corpus")
+        path = self._output(source) if source else path
         options |= {option: self._output(need) for option, need in earlier.items() if option != "corpus"}
         work = open_model(options["model"]) if kind == ENCODE else build_method(kind, options)
         return Stage(name, work, path, self._output(name), reading)

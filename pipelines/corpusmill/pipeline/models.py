@@ -3,12 +3,13 @@
 import contextlib
 import json
 import os
-import re
 from typing import TYPE_CHECKING, Any
 
 from corpusmill.base.errors import InputError, SettingsError, suggestion
 from corpusmill.base.settings import Method
+from corpusmill.pipeline.commits import MANIFEST, read_manifest
 from corpusmill.spark.storage import locate, open_model
+from corpusmill.text.settings import TOKENIZERS
 
 if TYPE_CHECKING:
     from corpusmill.analysis.outputs import JobOutput
@@ -29,6 +30,11 @@ def open_output(uri: str) -> "JobOutput":
     return JobOutput(str(place), json.loads((place / "manifest.json").read_bytes()), open_model(uri), files)
 
 
+def kind_of_output(uri: str) -> str | None:
+    manifest = read_manifest(locate(uri) / MANIFEST)
+    return None if manifest is None else manifest["kind"]
+
+
 def method_type(kind: str) -> type[Method]:
     if kind not in Method.kinds:
         raise SettingsError(f"There is no kind {kind!r}. {suggestion(kind, Method.kinds)}")
@@ -36,10 +42,12 @@ def method_type(kind: str) -> type[Method]:
 
 
 def build_method(kind: str, options: dict[str, Any]) -> Method:
+    def opened(name: str, value: Any) -> Any:
+        if name not in MODEL_OPTIONS or not isinstance(value, str) or value in TOKENIZERS:
+            return value
+        if (entry := locate(value).entry()) is None:
+            return value
+        return open_model(value) if entry.is_folder else os.fspath(stack.enter_context(entry.place.fetched()))
+
     with contextlib.ExitStack() as stack:
-        local = {
-            name: os.fspath(stack.enter_context(locate(value).fetched()))
-            for name, value in options.items()
-            if name in MODEL_OPTIONS and isinstance(value, str) and re.match(r"[a-zA-Z][\w+.-]+:/", value)
-        }
-        return method_type(kind)(**options | local)
+        return method_type(kind)(**{name: opened(name, value) for name, value in options.items()})

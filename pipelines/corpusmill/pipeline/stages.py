@@ -78,7 +78,9 @@ def _refuse_overlap(stage: Stage, source: Source, output: Place) -> None:
     if not source.files:
         return
     if locate(stage.input).holds(output):
-        raise OutputError(f"OUTPUT {output} lies inside INPUT, where the next run would read it. Choose another folder.")
+        raise OutputError(
+            f"OUTPUT {output} lies inside INPUT, where the next run would read it. Choose another folder."
+        )
     if any(output.holds(file.place) for file in source.files):
         raise OutputError(f"OUTPUT {output} holds files of INPUT. Choose another folder.")
 
@@ -113,7 +115,7 @@ def _run(stage: Stage, source: Source, attempt: Place, monitor: _StageMonitor) -
         monitor.metric_only(f"seconds_to_{name}", seconds[name])
 
     with timed("start", "Starting Spark"):
-        job = Job(source, stage.reading, attempt)
+        job = Job(stage.work, source, stage.reading, attempt)
     try:
         with plain_errors():
             with timed("fit", "Reading"):
@@ -122,7 +124,7 @@ def _run(stage: Stage, source: Source, attempt: Place, monitor: _StageMonitor) -
             with timed("write", "Writing"):
                 tally = job.write(model, is_fitted_here=model is not stage.work)
     except InvalidTextError as error:
-        raise InputError(job.first_problem() or str(error)) from error
+        raise InputError((job.reader and job.reader.first_problem()) or str(error)) from error
     summary = model.summary() if model is not stage.work else {}
     written = tally.pop("documents", None)
     read = summary.get("documents", 0) if written is None else written + tally["removed_documents"]

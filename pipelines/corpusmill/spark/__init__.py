@@ -27,9 +27,9 @@ def fit(method: Method, documents: DataFrame, *, text_column: str = "text", moni
 def transform(model: Model, documents: DataFrame, *, text_column: str = "text", keep_text: bool = False) -> DataFrame:
     """The other columns of `documents`, followed by the model's: the same as in a job's `data/`."""
     from corpusmill.spark.columns import find_text
-    from corpusmill.spark.encoding import Encoding
+    from corpusmill.spark.encoding import applied
 
-    return Encoding(model, documents, find_text(documents, text_column), keep_text).frame()
+    return applied(model, documents, find_text(documents, text_column), keep_text).frame()
 
 
 def read_vectors(output: str, name: str = "features") -> DataFrame:

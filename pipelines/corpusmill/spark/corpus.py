@@ -6,7 +6,7 @@ Pairs travel as rows of (key, route, pickled value). A value is a few large arra
 import contextlib
 import functools
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -14,13 +14,21 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from corpusmill.base.corpus import Groups, LocalGroups, Mapper, Pair, Reducer, Shared, require_machine_memory
+from corpusmill.base.corpus import (
+    Groups,
+    LocalGroups,
+    Mapper,
+    Pair,
+    Reducer,
+    Shared,
+    TableMapper,
+    require_machine_memory,
+)
 from corpusmill.base.documents import batches
 from corpusmill.base.errors import SettingsError
 from corpusmill.spark.session import is_local, require_classic
 
 Batches = Iterator[pa.RecordBatch]
-Task = Callable[[Batches], Iterator[Pair]]
 
 _ROWS = "key int, route int, value binary"
 # Up to this much input, and this many partitions, the driver sums partial results faster than a shuffle would.
@@ -47,6 +55,12 @@ class SparkCorpus:
 
     def map(self, mapper: Mapper) -> "SparkPairs":
         return SparkPairs(self._texts, partial(_map, mapper))
+
+    def map_table(self, table: pa.Table | str, mapper: TableMapper) -> "SparkPairs":
+        spark = self._texts.sparkSession
+        if isinstance(table, pa.Table):
+            return SparkPairs(spark.createDataFrame(table), mapper)
+        return SparkPairs(spark.read.option("__globPaths__", "false").parquet(table), mapper)
 
     @contextlib.contextmanager
     def share(self, value: Any) -> Iterator[Shared]:
@@ -79,13 +93,15 @@ class SparkCorpus:
                 limits["spark.executor.memoryOverhead"] = (task * tasks, max(overhead, 384 << 20))
         short = [f"{name}={(needed >> 30) + 1}g" for name, (needed, there) in limits.items() if 0 < there < needed]
         if short:
-            raise SettingsError(f"This model does not fit Spark's memory. Start Spark with --conf {' --conf '.join(short)}.")
+            raise SettingsError(
+                f"This model does not fit Spark's memory. Start Spark with --conf {' --conf '.join(short)}."
+            )
 
 
 class SparkPairs:
     """What `task` yields for each partition of `frame`."""
 
-    def __init__(self, frame: DataFrame, task: Task) -> None:
+    def __init__(self, frame: DataFrame, task: TableMapper) -> None:
         self.frame, self.task = frame, task
 
     def _rows(self, keys: int = 1) -> DataFrame:
@@ -160,7 +176,7 @@ def _as_pairs(arriving: Iterable[pa.RecordBatch]) -> Iterator[Pair]:
             yield key, pickle.loads(value.as_buffer())
 
 
-def _as_rows(task: Task, keys: int, arriving: Iterable[pa.RecordBatch]) -> Batches:
+def _as_rows(task: TableMapper, keys: int, arriving: Iterable[pa.RecordBatch]) -> Batches:
     routes = _routes(keys)
     for key, value in task(iter(arriving)):
         data = pickle.dumps(value, protocol=5)

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
-from pyspark import AccumulatorParam, TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
@@ -21,17 +20,6 @@ from corpusmill.spark.storage import Place
 from corpusmill.spark.writing import Tables, as_frame, write_parquet
 
 
-class _ByPartition(AccumulatorParam[dict[int, Counter[str]]]):
-    """A task that runs twice replaces its own tally."""
-
-    def zero(self, value: Any) -> Any:
-        return {}
-
-    def addInPlace(self, value1: Any, value2: Any) -> Any:
-        value1.update(value2)
-        return value1
-
-
 def refuse_clashes(kind: str, added: pa.Schema, kept: list[str]) -> None:
     for name in added.names:
         if clash := match(name, kept):
@@ -41,6 +29,20 @@ def refuse_clashes(kind: str, added: pa.Schema, kept: list[str]) -> None:
             )
 
 
+def applied(
+    model: Model, documents: DataFrame, text: str, keep_text: bool = False, text_name: str | None = None
+) -> Any:
+    """What gives the model's output for these documents, as a `frame` or by `write`."""
+    if not model.removes_documents:
+        return Encoding(model, documents, text, keep_text)
+    from corpusmill.spark.cleaning import Cleaning
+
+    require_classic(documents.sparkSession)
+    if text_name is not None:
+        refuse_clashes(model.settings.kind, model.columns, [name for name in documents.columns if name != text])
+    return Cleaning(model.settings, documents, text, text_name or text)
+
+
 class Encoding:
     def __init__(self, model: Model, documents: DataFrame, text: str, keep_text: bool = False) -> None:
         require_classic(documents.sparkSession)
@@ -48,11 +50,10 @@ class Encoding:
         added = from_arrow_schema(model.document_columns())
         refuse_clashes(model.settings.kind, model.document_columns(), [field.name for field in kept])
         context = documents.sparkSession.sparkContext
-        self._tallies = context.accumulator({}, _ByPartition())
         # mapInArrow cannot take a name with a dot.
         inputs = [column(name).alias(f"c{at}") for at, name in enumerate([*(field.name for field in kept), text])]
         schema = StructType([*kept, *added])
-        task = partial(_encode, context.broadcast(model), schema.names, self._tallies)
+        task = partial(_encode, context.broadcast(model), schema.names)
         self._tables = Tables(documents.select(*inputs), task, schema)
 
     def frame(self) -> DataFrame:
@@ -60,12 +61,12 @@ class Encoding:
 
     def write(self, folder: Place) -> Counter[str]:
         """Write Parquet. Returns the number of documents, of empty ones, and whatever the encoder counted."""
-        write_parquet(self._tables, folder)
-        return sum(self._tallies.value.values(), Counter[str]())
+        return write_parquet(self._tables, folder)
 
 
-def _encode(model: Shared, names: list[str], tallies: Any, arriving: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    tally: Counter[str] = Counter()
+def _encode(
+    model: Shared, names: list[str], arriving: Iterator[pa.RecordBatch], tally: Counter[str]
+) -> Iterator[pa.RecordBatch]:
     with model.value.borrowed_encoder() as encoder:
         for batch in arriving:
             *kept, texts = batch.columns
@@ -79,4 +80,3 @@ def _encode(model: Shared, names: list[str], tallies: Any, arriving: Iterator[pa
                     passed, encoded = [each.take(owners) for each in passed], [each.flatten() for each in encoded]
                 yield pa.record_batch([*passed, *encoded], names)
                 start += len(documents)
-    tallies.add({TaskContext.get().partitionId(): tally})  # type: ignore[union-attr]

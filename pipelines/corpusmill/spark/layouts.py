@@ -115,7 +115,9 @@ def _columns(place: Place, names: Iterable[str], reading: Reading) -> str:
 
 def _refuse_all_missing(place: Place, text: str, rows: int) -> None:
     if rows >= _FEWEST_MISSING:
-        raise InputError(f"All {rows} values of {text!r} in {place} are missing. Check --text-column, or remove the file.")
+        raise InputError(
+            f"All {rows} values of {text!r} in {place} are missing. Check --text-column, or remove the file."
+        )
 
 
 def _parquet(place: Place, reading: Reading, is_output: bool) -> Layout | None:
@@ -144,7 +146,7 @@ def _json(place: Place, lines: IO[str], reading: Reading, layout: Layout) -> Lay
     records = _array_records(first, lines) if is_array else _line_records(itertools.chain([first], lines))
     names: dict[str, None] = {}
     rows = 0
-    for rows, record in enumerate(records, 1):  # noqa: B007 (the count is used below)
+    for rows, record in enumerate(records, 1):
         names |= dict.fromkeys(record)
         text = match(reading.text_column, record)
         if text is not None and isinstance(record[text], dict):

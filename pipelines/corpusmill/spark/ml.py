@@ -52,7 +52,9 @@ def _as_vectors(width: int | None, names: list[str], arriving: Iterator[pa.Recor
         indices = pa.nulls(rows, fields[2].type) if is_dense else batch.columns[-2]
         parts = [pa.array(np.full(rows, is_dense, np.int8)), pa.repeat(pa.scalar(width, pa.int32()), rows), indices]
         cast = [part.cast(field.type) for part, field in zip([*parts, batch.columns[-1]], fields, strict=True)]
-        yield pa.record_batch([*batch.columns[: len(names) - 1], pa.StructArray.from_arrays(cast, fields=fields)], names)
+        yield pa.record_batch(
+            [*batch.columns[: len(names) - 1], pa.StructArray.from_arrays(cast, fields=fields)], names
+        )
 
 
 class _Stage(HasInputCol, HasOutputCol, MLWritable, MLReadable[Any]):

@@ -104,7 +104,11 @@ class Reader:
         return first and f"A record in {first.file} {first.problem}: {first.record[:200].decode(errors='replace')}"
 
     def _problems(self) -> DataFrame:
-        names = [F.col(_FILE).alias("file"), F.col(_PROBLEM).alias("problem"), F.col(_RECORD).cast("binary").alias("record")]
+        names = [
+            F.col(_FILE).alias("file"),
+            F.col(_PROBLEM).alias("problem"),
+            F.col(_RECORD).cast("binary").alias("record"),
+        ]
         # The text is asked for too, or Spark would not parse it.
         is_read = F.coalesce(F.length(F.col(TEXT).cast("string")), F.lit(0)) >= 0
         return _union([frame.where(is_read).select(*names) for frame in self._frames(is_whole=True, is_thorough=True)])
@@ -145,7 +149,12 @@ class Reader:
 
     def _table(self) -> DataFrame:
         table, nothing = session().table(self._source.name), F.lit(None).cast("string")
-        ours = {TEXT: column(self._find_text(table)), _FILE: F.lit(self._source.name), _PROBLEM: nothing, _RECORD: nothing}
+        ours = {
+            TEXT: column(self._find_text(table)),
+            _FILE: F.lit(self._source.name),
+            _PROBLEM: nothing,
+            _RECORD: nothing,
+        }
         return table.withColumns(ours)
 
     def _files(self, group: _Group, is_whole: bool, is_thorough: bool) -> DataFrame:
@@ -167,7 +176,9 @@ class Reader:
             # Spark spells JSON's bare NaN, which pandas users write for a missing text, as this.
             text = F.when(text != '"NaN"', text)
         if layout.format == "csv":
-            record = F.coalesce(record, F.concat_ws(layout.delimiter, *(values[name] for name in layout.names if name in values)))
+            record = F.coalesce(
+                record, F.concat_ws(layout.delimiter, *(values[name] for name in layout.names if name in values))
+            )
             problem = F.coalesce(problem, F.when(~F.is_valid_utf8(record), _NOT_UTF8))
         elif layout.format in ("lines", "files") or (is_thorough and layout.format == "parquet"):
             record = text.cast("string")
@@ -177,7 +188,9 @@ class Reader:
         place = dict(zip(_PLACE_COLUMNS, (F.col("_metadata.file_block_start"), position), strict=True))
         if layout.format == "csv" and len(layout.names) > 1:
             # A spreadsheet saves an empty row as its delimiters.
-            frame = frame.where(F.trim(F.concat_ws("", *(column(name) for name in names if name in layout.names))) != "")
+            frame = frame.where(
+                F.trim(F.concat_ws("", *(column(name) for name in names if name in layout.names))) != ""
+            )
         named = {name.strip() if name != layout.text else name: value for name, value in values.items()}
         return frame.select(*(value.alias(name) for name, value in (named | ours | place).items()))
 
@@ -200,7 +213,11 @@ class Reader:
         if layout.format == "csv":
             names = [name if name.strip() else f"_c{at}" for at, name in enumerate(layout.names)]
             options: dict[str, Any] = {"header": True, "multiLine": True, "sep": layout.delimiter, "escape": '"'}
-            options |= {"quote": '"' * layout.is_quoted, "unescapedQuoteHandling": "RAISE_ERROR", "columnPruning": False}
+            options |= {
+                "quote": '"' * layout.is_quoted,
+                "unescapedQuoteHandling": "RAISE_ERROR",
+                "columnPruning": False,
+            }
             # Read as UTF-8, bad bytes would silently become U+FFFD. This encoding hands over every byte.
             reader = reader.options(encoding="ISO-8859-1", **options, **strict)
             return reader.schema(StructType([StructField(name, StringType()) for name in [*names, _RECORD]])).csv(paths)

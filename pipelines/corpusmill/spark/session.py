@@ -72,7 +72,9 @@ def _is_local_master(master: str) -> bool:
 
 def require_classic(spark: Any) -> None:
     if type(spark).__module__.startswith("pyspark.sql.connect"):
-        raise SparkError("Spark Connect has no broadcast, which corpusmill needs. Use spark-submit or a classic session.")
+        raise SparkError(
+            "Spark Connect has no broadcast, which corpusmill needs. Use spark-submit or a classic session."
+        )
 
 
 def session() -> SparkSession:
@@ -183,7 +185,11 @@ class _ClassArchive:
         except OSError:
             return []
         self._draft = self._path.with_suffix(f".{os.getpid()}")
-        return [f'"-XX:ArchiveClassesAtExit={self._draft}"', "-Xlog:cds=off"] if os.access(self._path.parent, os.W_OK) else []
+        return (
+            [f'"-XX:ArchiveClassesAtExit={self._draft}"', "-Xlog:cds=off"]
+            if os.access(self._path.parent, os.W_OK)
+            else []
+        )
 
     def finish(self, gateway: Any) -> None:
         if self._draft is None:

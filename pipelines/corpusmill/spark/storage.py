@@ -47,10 +47,12 @@ def open_model(uri: str) -> Any:
     from corpusmill.base.model import load
 
     place = locate(uri)
-    if place.local is None and (place / "manifest.json").exists():
-        place /= "model"
-    with place.fetched() as local:
-        return load(local)
+    is_remote_output = place.local is None and (place / "manifest.json").exists()
+    with (place / "model" if is_remote_output else place).fetched() as local:
+        model = load(local)
+    if is_remote_output and hasattr(model, "cells"):
+        model.cells = (place / "data").uri
+    return model
 
 
 class Place:

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from corpusmill.base.corpus import Corpus, Pair
 from corpusmill.base.documents import count_empty
+from corpusmill.base.errors import InputError
 from corpusmill.base.jit import kernel
 from corpusmill.base.ragged import grown
 from corpusmill.base.strings import StringTable, byte_order, stable_hashes, whole_strings
@@ -65,6 +66,15 @@ def count_tokens(corpus: Corpus, open_stream: Callable[[], Stream], pruning: Pru
     totals = {name: counts.corpus[name] for name in ("documents", "empty_documents", "tokens")}
     lexicon = Lexicon(counts.tokens, *counts.numbers.T.copy(), totals | {"longest_document": counts.longest})  # type: ignore[call-arg]
     return Counted(lexicon, counts.survivors, counts.highest)
+
+
+def require_tokens(found: Lexicon) -> None:
+    if not found.corpus["documents"]:
+        raise InputError("The corpus has no documents.")
+    if not found.corpus["tokens"]:
+        raise InputError(
+            f"None of the {found.corpus['documents']} documents has a token. Check the text and tokenizer."
+        )
 
 
 def frequency_order(tokens: pa.Array, counts: np.ndarray) -> np.ndarray:

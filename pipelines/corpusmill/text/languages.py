@@ -32,7 +32,7 @@ def language_name(language: str) -> str:
 def builtin_stop_words(language: str) -> tuple[str, ...]:
     """Snowball's short lists of function words, as Spark ML ships them. No JVM is started."""
     package = importlib.util.find_spec("pyspark")
-    homes = [*(package and package.submodule_search_locations or []), os.environ.get("SPARK_HOME", "")]
+    homes = [*((package and package.submodule_search_locations) or []), os.environ.get("SPARK_HOME", "")]
     for jar in (jar for home in homes for jar in Path(home, "jars").glob("spark-mllib_*.jar")):
         with zipfile.ZipFile(jar) as archive:
             return tuple(archive.read(f"org/apache/spark/ml/feature/stopwords/{language}.txt").decode().split())

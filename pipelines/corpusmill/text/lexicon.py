@@ -1,5 +1,7 @@
 """A fitted vocabulary: tokens in id order, with their counts."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -7,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.base.errors import UnknownWordError
+from corpusmill.base.errors import ModelError, UnknownWordError
 from corpusmill.base.model import Contents, require
 
 if TYPE_CHECKING:
@@ -60,6 +62,17 @@ class Lexicon:
 
     def take(self, ids: np.ndarray) -> "Lexicon":
         return Lexicon(self.strings.take(ids), self.counts[ids], self.document_frequencies[ids], self.corpus)
+
+    def writable_tokens(self, spaces: str | None, unsafe: str = r"[\s\0]|^$") -> list[str]:
+        """Peers' formats cannot escape anything, so a token with a space is changed on request, or else refused."""
+        pattern, tokens = re.compile(unsafe), self.tokens
+        if spaces is not None:
+            tokens = [pattern.sub(lambda _: spaces, token) for token in tokens]
+            if twice := [token for token, count in Counter(tokens).items() if count > 1]:
+                raise ModelError(f"With --spaces {spaces}, two tokens would both be {twice[0]!r}. Choose another.")
+        if bad := [token for token in tokens if pattern.search(token)]:
+            raise ModelError(f"This format cannot hold the token {bad[0]!r}. Give --spaces _ to replace each space.")
+        return tokens
 
     def table(self) -> pa.Table:
         columns: dict[str, Any] = {"id": np.arange(len(self), dtype=np.int32), "token": self.strings}

@@ -23,7 +23,9 @@ class NgramStream(Stream):
     def read(self, documents: pa.Array) -> Ragged:
         tokens = self._inner.read(documents)
         spelling = self._inner.table.text()
-        chunks = (ngram_spans(tokens.slice(*cut), spelling, self._ngrams) for cut in cuts(tokens.offsets, _CHUNK_TOKENS))
+        chunks = (
+            ngram_spans(tokens.slice(*cut), spelling, self._ngrams) for cut in cuts(tokens.offsets, _CHUNK_TOKENS)
+        )
         return Ragged.concatenate([Ragged(self.table.intern(spans), spans.offsets) for spans in chunks])
 
 
@@ -62,7 +64,9 @@ def _write_ngrams(
     offsets: np.ndarray,
 ) -> None:
     for at in range(len(ids)):
-        data[copy_bytes(spelling, spelling_offsets[ids[at]], spelling_offsets[ids[at] + 1], data, places[at])] = separator
+        data[copy_bytes(spelling, spelling_offsets[ids[at]], spelling_offsets[ids[at] + 1], data, places[at])] = (
+            separator
+        )
     count = np.uint64(0)
     for document in range(len(documents) - 1):
         for size in range(shortest, longest + 1):

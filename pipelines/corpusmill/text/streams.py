@@ -169,10 +169,13 @@ class BoundedStream:
 class Numbering:
     """Turns a stream's own ids into those that `number` gives its tokens, asking once for each distinct token."""
 
-    def __init__(self, open_stream: Callable[[], Stream], number: Callable[[Spans], np.ndarray]) -> None:
+    def __init__(
+        self, open_stream: Callable[[], Stream], number: Callable[[Spans], np.ndarray], kind: type = np.int32
+    ) -> None:
         self._stream, self._number = BoundedStream(open_stream), number
         self._table: StringTable | None = None
-        self._numbers, self._known = np.zeros(8, np.int32), 0
+        self._numbers: np.ndarray = np.zeros(8, kind)
+        self._known = 0
 
     def read(self, documents: pa.Array) -> tuple[Ragged, np.ndarray]:
         """The documents in the stream's ids, and the number of each such id."""

@@ -1,0 +1,131 @@
+"""Cleaning on Spark. Only small rows of marks are shuffled; the texts stay where they are."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
+from pyspark.sql.types import ArrayType, StringType, StructField, StructType
+
+from corpusmill.base.documents import batches
+from corpusmill.spark.columns import column, match
+from corpusmill.spark.corpus import SparkCorpus, SparkPairs
+from corpusmill.spark.storage import Place
+from corpusmill.text.cleaning import DUPLICATE, MARKS, NEAR_DUPLICATE, Examiner, similar_nodes
+from corpusmill.text.repair import repaired
+from corpusmill.text.settings import Clean
+from corpusmill.text.signatures import stars
+
+_EDGES = "node long, least long"
+_EDGES_A_TASK = 4_000_000
+_DOCUMENTS_A_SHARD = 300_000
+
+
+class Cleaning:
+    """Of duplicates, the one with the least id is kept. The text column comes last, named `name`."""
+
+    def __init__(self, settings: Clean, documents: DataFrame, text: str, name: str) -> None:
+        others = [field for field in documents.schema if field.name != text]
+        self._names, self._plain = [*(field.name for field in others), name], [f"c{at}" for at in range(len(others))]
+        self._id = self._plain[self._names.index(found)] if (found := match("id", self._names[:-1])) else None
+        kind = ArrayType(StringType()) if isinstance(documents.schema[text].dataType, ArrayType) else StringType()
+        fields = [StructField(plain, field.dataType) for plain, field in zip(self._plain, others, strict=True)]
+        schema = StructType([*fields, StructField("text", kind), *from_arrow_schema(MARKS)])
+        inputs = documents.select(*(column(field.name) for field in others), column(text)).toDF(*self._plain, "text")
+        marked = inputs.mapInArrow(partial(_mark, settings, schema.names, to_arrow_type(kind)), schema)  # type: ignore[arg-type]
+        # Users' ids may repeat, so rows get a number of our own, which holds for as long as this is stored.
+        self._marked = marked.withColumn("row", F.monotonically_increasing_id()).persist(StorageLevel.DISK_ONLY)
+        is_empty = (F.size("text") if isinstance(kind, ArrayType) else F.octet_length("text")) == 0
+        self._documents, self._empty = self._marked.select(F.count("*"), F.count_if(is_empty)).first()  # type: ignore[misc]
+        self._removed = self._find_removed(settings).persist()
+        self._reasons = dict(self._removed.groupBy("reason").count().collect())  # type: ignore[arg-type]
+
+    def _find_removed(self, settings: Clean) -> DataFrame:
+        own_id = F.col(self._id) if self._id else F.lit(None).cast("string")
+        rows = self._marked.withColumn("id", own_id)
+        filtered = rows.where(F.col("reason").isNotNull()).select("row", "id", "reason")
+        filtered = filtered.withColumn("duplicate_of", F.when(F.lit(False), F.col("id")))
+        if settings.deduplicate == "none":
+            return filtered
+        passed, cluster = rows.where(F.col("reason").isNull()), F.col("digest")
+        if settings.deduplicate == "near":
+            corpus = SparkCorpus(passed.select("text"))
+            shards = int(np.clip(self._documents // _DOCUMENTS_A_SHARD, corpus.shards, 4096))
+            passed = passed.join(_clusters(similar_nodes(corpus, settings, shards)), "node", how="left")
+            cluster = F.coalesce(F.coalesce("least", "node").cast("string").cast("binary"), "digest")
+        # Where ids are equal too, the rest of the row decides, and never the partitioning.
+        rest = F.xxhash64(F.to_json(F.struct(*self._plain, "digest")))
+        rank = F.struct(F.col("id").isNull().alias("unnamed"), "id", "digest", rest.alias("rest"), "row")
+        members = passed.select(cluster.alias("cluster"), rank.alias("own"))
+        # Each task sums its own copies first, so a million of one text reach no task together.
+        sized = members.groupBy("cluster").agg(F.min("own").alias("kept"), F.count("*").alias("size"))
+        self._repeated = sized.where(F.col("size") > 1).persist()
+        self._repeated.count()
+        copies = members.join(self._repeated, "cluster", how="inner").where(F.col("own.row") != F.col("kept.row"))
+        reason = F.when(F.col("own.digest") == F.col("kept.digest"), DUPLICATE).otherwise(NEAR_DUPLICATE)
+        return filtered.union(copies.select("own.row", "own.id", reason, "kept.id"))
+
+    def frame(self) -> DataFrame:
+        return self._marked.join(self._removed, "row", how="left_anti").select(*self._plain, "text").toDF(*self._names)
+
+    def write(self, folder: Place) -> Counter[str]:
+        """Write the kept documents to `folder`, and the table of the others to `removed/` beside it."""
+        self.frame().write.parquet(folder.uri)
+        self._removed.drop("row").write.parquet((folder.parent / "removed").uri)
+        for stored in (self._marked, self._removed, getattr(self, "_repeated", self._removed)):
+            stored.unpersist()
+        removed = sum(self._reasons.values())
+        tally = Counter(documents=self._documents - removed, removed_documents=removed, empty_documents=self._empty)
+        tally.update(self._reasons)
+        return tally
+
+
+def _mark(
+    settings: Clean, names: list[str], kind: pa.DataType, arriving: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    examiner = Examiner(settings)
+    for batch in arriving:
+        start = 0
+        for documents in batches(batch.columns[-1]):
+            texts, passed = repaired(documents, settings), batch.slice(start, len(documents)).columns[:-1]
+            yield pa.record_batch([*passed, texts.cast(kind), *examiner.marks(texts)], names)
+            start += len(documents)
+
+
+def _as_stars(edges: list[np.ndarray]) -> Iterator[pa.RecordBatch]:
+    if edges:
+        yield pa.record_batch(list(stars(np.concatenate(edges)).T.copy()), ["node", "least"])
+
+
+def _first_stars(task: Any, arriving: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return _as_stars([edges for _, edges in task(arriving)])
+
+
+def _next_stars(arriving: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return _as_stars([np.column_stack(batch.columns) for batch in arriving])
+
+
+def _clusters(similar: Any) -> DataFrame:
+    """Each node that is not the least of its cluster, with the one that is.
+
+    A task gets all the edges of some nodes, and replaces them with stars around the least node of each cluster that
+    it sees. That repeats until all are stars. Few enough edges go to one task, and are done at once.
+    """
+    pairs: SparkPairs = similar
+    edges = pairs.frame.mapInArrow(partial(_first_stars, pairs.task), _EDGES).localCheckpoint()  # type: ignore[arg-type]
+    while True:
+        tasks = edges.count() // _EDGES_A_TASK + 1
+        both_ways = edges.union(edges.select("least", "node")).repartition(tasks, "node")
+        edges = both_ways.mapInArrow(_next_stars, _EDGES)  # type: ignore[arg-type]
+        if tasks == 1:
+            return edges.localCheckpoint()
+        edges = edges.distinct().localCheckpoint()
+        ends = edges.select("node").union(edges.select("least").distinct())
+        if ends.groupBy("node").count().where(F.col("count") > 1).isEmpty():
+            return edges
