@@ -27,7 +27,7 @@ def test_counts_and_document_frequencies(sample):
     assert vocabulary.document_frequencies.tolist() == [frequencies[token] for token in vocabulary]
 
 
-@pytest.mark.parametrize("order", itertools.permutations(["pear", "fig", "kiwi"]))
+@pytest.mark.parametrize("order", list(itertools.permutations(["pear", "fig", "kiwi"])))
 def test_ties_go_by_token(order):
     assert cm.Vocabulary(max_size=2).fit(order).vocabulary.ids == {"fig": 0, "kiwi": 1}
 
@@ -91,10 +91,9 @@ def test_bm25_scores_equal_bm25s(sample):
     np.testing.assert_allclose([hit.score for hit in hits], expected[[hit.id for hit in hits]], rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("tf", "idf"), itertools.product(["count", "relative", "boolean", "log", "augmented"], range(5))
-)
-def test_each_formula(tf, idf):
+@pytest.mark.parametrize("tf", ["count", "relative", "boolean", "log", "augmented"])
+@pytest.mark.parametrize("name", ["smooth", "plain", "ratio", "vocabulary", "none"])
+def test_each_formula(tf, name):
     tfs = {"count": 2, "relative": 2 / 6, "boolean": 1, "log": 1 + math.log(2), "augmented": 0.5 + 0.5 * 2 / 3}
     idfs = {
         "smooth": math.log(4 / 3) + 1,
@@ -103,7 +102,6 @@ def test_each_formula(tf, idf):
         "vocabulary": math.log(5 / 2),
         "none": 1,
     }
-    name = list(idfs)[idf]
     model = cm.Tfidf(tf=tf, idf=name, norm="none").fit(documents := ["a a b b b c", "a d", "e"])
     assert model.transform(documents)[0, model.vocabulary["a"]] == pytest.approx(tfs[tf] * idfs[name])
 

@@ -77,8 +77,8 @@ def test_windows_reach_just_as_far_as_asked(window):
     inputs, outputs = aligned_matrix(60, 64), aligned_matrix(60, 64)
     inputs[:, :60] = np.eye(60)
     block = Ragged.from_lengths(np.tile(np.arange(50, dtype=np.int32), 300), np.full(300, 50))
-    train_block(inputs, outputs, objective, block, (1e-5, 1e-5), seed=0)
-    assert np.flatnonzero(outputs[30] > 1e-6).tolist() == [w for w in range(30 - window[0], 31 + window[1]) if w != 30]
+    train_block(inputs, outputs, objective, block, (1e-7, 1e-7), seed=0)
+    assert np.flatnonzero(outputs[30] > 1e-8).tolist() == [w for w in range(30 - window[0], 31 + window[1]) if w != 30]
 
 
 def test_the_alias_table_gives_each_word_its_share():

@@ -59,7 +59,9 @@ def test_tensorboard_reads_the_projector_files(model, tmp_path):
     from tensorboard.plugins.projector import projector_plugin
 
     cm.export(model, folder := tmp_path / "projector", "tensorboard")
-    (embedding,) = projector_plugin.ProjectorPlugin(TBContext(logdir=str(folder))).configs["."].embeddings
+    plugin = projector_plugin.ProjectorPlugin(TBContext(logdir=str(folder)))
+    plugin._update_configs()
+    (embedding,) = plugin._configs["."].embeddings
     np.testing.assert_array_equal(
         projector_plugin._read_tensor_tsv_file(str(folder / embedding.tensor_path)), model.vectors
     )

@@ -1,5 +1,6 @@
 """Rows of different lengths, as flat values and offsets."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -87,7 +88,7 @@ def cuts(offsets: np.ndarray, size: int) -> list[tuple[int, int]]:
     if offsets[-1] - offsets[0] <= size:
         return [(0, rows)] if rows else []
     edges = np.unique([0, *np.searchsorted(offsets, np.arange(offsets[0] + size, offsets[-1], size)), rows]).tolist()
-    return list(zip(edges[:-1], edges[1:], strict=True))
+    return list(itertools.pairwise(edges))
 
 
 def grown(array: np.ndarray, size: int, fill: int = 0) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Bags of words and TF-IDF: one sparse row a document."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property, partial
@@ -110,7 +111,7 @@ class BagModel(Model):
         best = np.lexsort((-matrix.data, rows))[np.arange(matrix.nnz) - matrix.indptr[rows] < top]
         terms = list(zip(self.terms(matrix.indices[best]), matrix.data[best].tolist(), strict=True))
         edges = np.searchsorted(rows[best], np.arange(matrix.shape[0] + 1)).tolist()
-        return [terms[start:end] for start, end in zip(edges[:-1], edges[1:], strict=True)]
+        return [terms[start:end] for start, end in itertools.pairwise(edges)]
 
     def contents(self) -> Contents:
         return {"width": self.width, **self._counted.contents("columns" if self.vocabulary is None else "vocabulary")}

@@ -84,10 +84,11 @@ def sum_pairs(
     """What `finish` makes of each band's number and its summed block. `counts` has each word's, to balance bands."""
     # A word's pairs repeat more and more as it gets commoner.
     cells = np.cumsum(np.minimum((counts * float(window.backward + window.forward)) ** 0.85, len(counts)))
-    bands = int(np.clip(cells[-1] // _BAND_CELLS + 1, 2 * corpus.shards if corpus.shards > 1 else 1, _MOST_BANDS))
+    bands = int(np.clip(cells[-1] // _BAND_CELLS + 1, 2 * corpus.slots, _MOST_BANDS))
     edges = np.unique([0, *np.searchsorted(cells, np.linspace(0, cells[-1], bands + 1)[1:-1]), len(counts)])
     partials = corpus.map(partial(_sum_partition, open_reader, window, edges, buffer_bytes // _BYTES_A_TOKEN))
-    return partials.shuffle(len(edges) - 1).reduce(partial(_sum_band, finish))
+    # With one key the driver would do the summing.
+    return partials.shuffle(max(2, len(edges) - 1)).reduce(partial(_sum_band, finish))
 
 
 def _sum_partition(

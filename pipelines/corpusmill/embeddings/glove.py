@@ -67,6 +67,8 @@ class Trainer:
             hopeless = 2 * np.log(self._tokens * sum(self._settings.window)) ** 2
             words, contexts, *numbers = self._matrices
             losses = self._run.train(self._schedule, (words, contexts), run_round, self._rate, hopeless, numbers)
+        if not any(losses):
+            raise InputError(NO_PAIRS)
         places = self._tiling.places, slice(self._settings.dim)
         return words[places] + contexts[places], losses
 
@@ -90,8 +92,6 @@ class Trainer:
             return [(key, Tiles(tiles.numbers[p], tiles.cells.slice(p[0], p[-1] + 1))) for p in parts if len(p)]
 
         with Spool(pieces.stream()) as arrived:
-            if not arrived.places:
-                raise InputError(NO_PAIRS)
             self._monitor.progress("Shuffling pairs")
             return Spool(pair for pairs in ahead_in_threads(chunks, sorted(arrived.places)) for pair in pairs)
 
@@ -122,8 +122,6 @@ class Trainer:
             changes, replicas = train_replicas(self._corpus, slices, keys[warm:], self._matrices, prepare)
             self._merge(changes)
             measured += replicas
-        if not measured[1] and self._tiling.rounds == 1:
-            raise InputError(NO_PAIRS)
         return measured
 
     def _merge(self, changes: Sequence[Change]) -> None:

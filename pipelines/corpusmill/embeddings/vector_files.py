@@ -92,7 +92,7 @@ def _parse(path: Path, lines: Iterable[tuple[int, str]], dim: int) -> tuple[list
             chunks.append(pc.list_slice(fields, 1).flatten().cast(pa.float32()).to_numpy().reshape(len(chunk), dim))
             tokens += pc.list_element(fields, 0).to_pylist()
             is_sound = not any(
-                re.search(r" -?\d*\.\d+(e-?\d+)?$", token) for token in tokens[-len(chunk) :] if " " in token
+                re.search(r" -?\d*\.?\d+(e-?\d+)?$", token) for token in tokens[-len(chunk) :] if " " in token
             )
         except ValueError:
             is_sound = False

@@ -36,7 +36,7 @@ def _classes(split: str) -> np.ndarray:
     """The class of each code point. Planes 4 to 13 are empty, and plane 14 has only marks."""
     classes = np.full(0x110000, _OTHER, np.uint8)
     letters = r"[\p{L}\p{M}]+" if split == "marks" else r"\p{L}+"
-    for first, last in ((0, 0x34000), (0xE0000, 0xE0200)):
+    for first, last in ((0, 0x40000), (0xE0000, 0xE0200)):
         characters = np.arange(first, last, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
         for kind, pattern in ((_LETTER, letters), (_NUMBER, r"\p{N}+"), (_SPACE, r"\p{White_Space}+")):
             for match in regex.finditer(pattern, characters):

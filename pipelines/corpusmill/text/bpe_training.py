@@ -112,19 +112,21 @@ def _enlist(state: _State, pair: int, place: int) -> None:
 
 
 @inline
-def _byte(state: _State, symbol: int, at: int) -> int:
+def _byte(state: _State, whole: int, place: int) -> int:
+    symbol, at = np.int64(whole), np.int64(place)
     while symbol >= len(state.spelling.offsets) - 1:
-        left = state.symbols[symbol, 0]
-        symbol, at = (
-            (left, at) if at < state.symbols[left, 2] else (state.symbols[symbol, 1], at - state.symbols[left, 2])
-        )
+        left_length = state.symbols[state.symbols[symbol, 0], 2]
+        side = np.int64(at >= left_length)
+        at -= side * left_length
+        symbol = state.symbols[symbol, side]
     return np.int64(state.spelling.values[state.spelling.offsets[symbol] + at])
 
 
 @kernel
 def _compare_spellings(state: _State, a: int, b: int) -> int:
-    for at in range(min(state.symbols[a, 2], state.symbols[b, 2]) if a != b else 0):
-        if difference := _byte(state, a, at) - _byte(state, b, at):
+    for at in range(min(state.symbols[a, 2], state.symbols[b, 2]) * (a != b)):
+        difference = _byte(state, a, at) - _byte(state, b, at)
+        if difference:
             return difference
     return state.symbols[a, 2] - state.symbols[b, 2]
 

@@ -1,6 +1,7 @@
 """Cleaning a corpus: what is worked out for each text, and the whole of it for texts in memory."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -73,7 +74,7 @@ def _digests(texts: pa.Array) -> pa.Array:
     data, offsets = padded_bytes(texts)
     edges, view = offsets.tolist(), data.data
     return pa.array(
-        [hashlib.sha256(view[a:b]).digest()[:16] for a, b in zip(edges, edges[1:], strict=False)], pa.binary()
+        [hashlib.sha256(view[a:b]).digest()[:16] for a, b in itertools.pairwise(edges)], pa.binary()
     )
 
 
