@@ -73,7 +73,7 @@ def test_cells_equal_stanfords(sample, tmp_path):
 @pytest.mark.parametrize("value", [0.5, 30.0])
 def test_the_update_is_adagrad_on_the_papers_loss(value):
     tiling, random = Tiling.plan(40, 64, 1, 1, seed=5), np.random.default_rng(0)
-    matrices = [aligned_matrix(48, 16), aligned_matrix(48, 16), aligned_matrix(12, 16), aligned_matrix(12, 16)]
+    matrices = [aligned_matrix(64, 16), aligned_matrix(64, 16), aligned_matrix(16, 16), aligned_matrix(16, 16)]
     for matrix in matrices:
         matrix[:] = random.uniform(0.1, 0.5, matrix.shape)
     i, j = tiling.places[[37, 18]]

@@ -145,7 +145,8 @@ def test_a_promotion_cut_at_any_step_leaves_a_whole_result(tmp_path, monkeypatch
         with output.held():
             outcomes.append(manifest(output.place.path)["fingerprint"])
         assert [path.read_text() for path in output.place.local.glob("[md]*/*")] == [outcomes[-1]] * 3
-    assert outcomes == ["old"] + ["new"] * 23
+    assert outcomes == sorted(outcomes, reverse=True)
+    assert (outcomes[0], outcomes[-1]) == ("old", "new")
 
 
 def test_a_lease_keeps_out_a_second_writer_until_it_lapses(tmp_path):

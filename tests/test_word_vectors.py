@@ -126,8 +126,9 @@ def test_losses_keep_counting_past_float32():
 
 
 def test_a_model_that_cannot_fit_is_refused_before_training():
+    words = [f"{n * 7919**9:x}"[-20:] for n in range(150_000)]
     with pytest.raises(SettingsError, match="GiB of memory"):
-        cm.FastText(dim=8192, min_count=1, max_n=12, buckets=2**30).fit([[f"{n * 7919**9:x}" for n in range(150_000)]])
+        cm.FastText(dim=8192, min_count=1, max_n=12, buckets=2**30).fit([words])
 
 
 def test_a_softmax_that_cannot_finish_is_refused():

@@ -24,13 +24,13 @@ from corpusmill.embeddings.spool import Spool
 from corpusmill.embeddings.tiles import Tiles, Tiling, assemble, cut, together
 from corpusmill.text.lexicon import Lexicon
 
-TUNE = {}
 _RATE = 0.1
 _ROUNDS_PER_EPOCH = 2
 # A task holds its cells in memory: up to one for each pair of words in a window, at 8 bytes.
 _LARGEST_SLICE_TOKENS = 20_000_000
 _CHUNK_CELLS = 250_000
-_STIFFNESS = 1.0
+# A margin for biases and word vectors that correct the same error. With 1, quality collapses; 4 and 16 are alike.
+_STIFFNESS = 6
 
 
 class Trainer:
@@ -38,11 +38,7 @@ class Trainer:
         self._settings, self._vocabulary, self._corpus, self._monitor = settings, vocabulary, corpus, monitor
         self._run, self._tokens = Run(settings, vocabulary, corpus, monitor), int(vocabulary.counts.sum())
         workers, row_bytes = self._run.workers, aligned_matrix(1, settings.dim).nbytes
-        rounds = (
-            max(TUNE.get("rounds", _ROUNDS_PER_EPOCH), self._tokens // (workers * _LARGEST_SLICE_TOKENS))
-            if workers > 1
-            else 1
-        )
+        rounds = max(_ROUNDS_PER_EPOCH, self._tokens // (workers * _LARGEST_SLICE_TOKENS)) if workers > 1 else 1
         tiling = Tiling.plan(len(vocabulary), row_bytes, workers, rounds, settings.seed)
         self._tiling = tiling._replace(rounds=min(rounds, tiling.bands))
         self._schedule = Schedule(settings.epochs, self._tiling.rounds, workers)
@@ -131,7 +127,7 @@ class Trainer:
         word_numbers += changes[2].total
         numbers, moved = (matrix.reshape(-1, 4)[: len(contexts)] for matrix in (context_numbers, changes[3].total))
         numbers[:, VECTOR_SQUARES:] += moved[:, VECTOR_SQUARES:]
-        workers, use = np.maximum(changes[1].workers, 1), moved[:, USE] * TUNE.get("stiff", _STIFFNESS)
+        workers, use = np.maximum(changes[1].workers, 1), moved[:, USE] * _STIFFNESS
         if self._settings.merge == "mean":
             merge_mean(contexts, changes[1])
             numbers[:, BIAS] += moved[:, BIAS] / workers

@@ -18,8 +18,8 @@ from corpusmill.base.errors import ModelError
 from corpusmill.base.jit import inline, kernel
 from corpusmill.base.ragged import Ragged, frozen
 
-_BAND_BYTES = 400_000
-_BANDS = (16, 256)
+_BAND_BYTES = 750_000
+_BANDS = (32, 256)
 
 
 class Tiles(NamedTuple):

@@ -36,6 +36,6 @@ def read_vectors(output: str, name: str = "features") -> DataFrame:
     """A job's `data/`, with its rows as a column of Spark ML vectors."""
     from corpusmill.spark.ml import with_vectors
     from corpusmill.spark.session import session
-    from corpusmill.spark.storage import locate, open_model
+    from corpusmill.spark.storage import literally, locate, open_model
 
-    return with_vectors(session().read.parquet((locate(output) / "data").uri), open_model(output), name)
+    return with_vectors(session().read.parquet(literally((locate(output) / "data").uri)), open_model(output), name)

@@ -27,6 +27,7 @@ from corpusmill.base.corpus import (
 from corpusmill.base.documents import batches
 from corpusmill.base.errors import SettingsError
 from corpusmill.spark.session import is_local, require_classic
+from corpusmill.spark.storage import literally
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -60,7 +61,7 @@ class SparkCorpus:
         spark = self._texts.sparkSession
         if isinstance(table, pa.Table):
             return SparkPairs(spark.createDataFrame(table), mapper)
-        return SparkPairs(spark.read.option("__globPaths__", "false").parquet(table), mapper)
+        return SparkPairs(spark.read.parquet(literally(table)), mapper)
 
     @contextlib.contextmanager
     def share(self, value: Any) -> Iterator[Shared]:

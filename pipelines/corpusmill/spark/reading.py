@@ -17,7 +17,7 @@ from corpusmill.spark.failures import MARK
 from corpusmill.spark.layouts import Layout, copy_plainly, look
 from corpusmill.spark.session import session
 from corpusmill.spark.sources import Reading, Source
-from corpusmill.spark.storage import Place
+from corpusmill.spark.storage import Place, literally
 
 # Our own columns, named so that they meet none of the user's.
 TEXT, _FILE, _PROBLEM, _RECORD, _ID = (f"corpusmill_{name}" for name in ("text", "file", "problem", "record", "id"))
@@ -195,8 +195,8 @@ class Reader:
         return frame.select(*(value.alias(name) for name, value in (named | ours | place).items()))
 
     def _scan(self, group: _Group, is_whole: bool) -> DataFrame:
-        layout, paths = group.layout, list(group.files)
-        reader = session().read.option("__globPaths__", "false")
+        layout, paths = group.layout, list(map(literally, group.files))
+        reader = session().read
         if self._is_partitioned and not layout.needs_copy:
             reader = reader.option("basePath", self._source.root.uri)  # type: ignore[union-attr]
         strict = {"mode": "PERMISSIVE", "columnNameOfCorruptRecord": _RECORD}

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _EVERYWHERE = {
     "spark.app.name": "corpusmill",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
+    # Otherwise JSON's bare NaN could not be told from the string "NaN".
+    "spark.sql.json.enableExactStringParsing": "false",
 }
 _ONE_MACHINE = {
     "spark.driver.host": "127.0.0.1",

@@ -30,6 +30,11 @@ def without_password(uri: str) -> str:
     return _PASSWORD.sub("", uri)
 
 
+def literally(uri: str) -> str:
+    """Spark's readers take every path as a glob. This one matches only itself."""
+    return re.sub(r"([\\*?\[\]{}])", r"\\\1", uri)
+
+
 def locate(path: str | os.PathLike[str], on_default_system: bool = False) -> Place:
     """A path with no scheme is on Spark's default file system under spark-submit, and otherwise on this machine."""
     path = os.fspath(path)

@@ -73,9 +73,7 @@ def _digests(texts: pa.Array) -> pa.Array:
         texts = pc.binary_join(texts.cast(pa.large_list(pa.large_binary())), pa.scalar(b"\xff", pa.large_binary()))
     data, offsets = padded_bytes(texts)
     edges, view = offsets.tolist(), data.data
-    return pa.array(
-        [hashlib.sha256(view[a:b]).digest()[:16] for a, b in itertools.pairwise(edges)], pa.binary()
-    )
+    return pa.array([hashlib.sha256(view[a:b]).digest()[:16] for a, b in itertools.pairwise(edges)], pa.binary())
 
 
 def _to_buckets(settings: Clean, shards: int, batches: Iterator[pa.Array]) -> Iterator[Pair]:
