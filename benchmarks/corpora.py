@@ -8,7 +8,10 @@ import pyarrow.parquet as pq
 
 
 def texts(corpus: str | Path) -> list[str]:
-    return pq.read_table(corpus, columns=["text"])["text"].fill_null("").to_pylist()
+    """A batch at a time, so that loading sets no contender's peak of memory."""
+    files = sorted(Path(corpus).glob("*.parquet"))
+    batches = (batch for file in files for batch in pq.ParquetFile(file).iter_batches(4096, columns=["text"]))
+    return [text or "" for batch in batches for text in batch["text"].to_pylist()]
 
 
 class Bench:

@@ -13,7 +13,8 @@ def _read(corpus: str) -> Any:
 def _words(corpus: str) -> Any:
     from pyspark.ml.feature import RegexTokenizer
 
-    return RegexTokenizer(inputCol="text", outputCol="words", pattern=r"(?U)\w+", gaps=False).transform(_read(corpus))
+    documents = _read(corpus)
+    return RegexTokenizer(inputCol="text", outputCol="words", pattern=r"(?U)\w+", gaps=False).transform(documents)
 
 
 def bare(corpus: str, output: str) -> None:

@@ -118,18 +118,20 @@ def mllib_vectors(bench: Bench, partitions: int) -> Measured:
     return scored(bench, measured, words, vectors[[rows[word] for word in words]])
 
 
-def on_spark(bench: Bench) -> None:
-    """Real Spark rounds, beside MLlib and beside our own single worker."""
-    alone = show("ours, one worker, in process", in_process(bench, "Word2Vec"))
-    for workers, target, seeds in ((2, 10, [1]), (16, 5, None)):
+def beside_mllib(bench: Bench) -> None:
+    for workers, target in ((2, 10), (16, 5)):
         peer = show(f"MLlib, {workers} partitions", mllib_vectors(bench, workers))
-        ours = show(f"ours, {workers} workers", whole_command(bench, "word2vec", "--workers", workers, seeds=seeds))
-        _compare(f"{workers} workers against MLlib", ours, peer, target, margin=0)
-    ordered = whole_command(bench, "word2vec", "--workers", 16, corpus=bench.sorted_by_source, seeds=[1])
-    show("ours, 16 workers, sorted by source, seed 1", ordered)
-    if alone.facts:
-        as_good("16 workers against one", ours, alone, 0.02)
-        as_good("16 workers on the sorted corpus against one", ordered, alone, 0.02)
+        ours = show(f"ours, {workers} workers", whole_command(bench, "word2vec", "--workers", workers, seeds=[1]))
+        _compare(f"{workers} workers", ours, peer, target, margin=0)
+
+
+def rounds(bench: Bench) -> None:
+    """Real Spark rounds beside our own single worker."""
+    alone = show("one worker, in process", in_process(bench, "Word2Vec"))
+    for name, corpus in (("16 workers", bench.corpus), ("16 workers, sorted by source", bench.sorted_by_source)):
+        ours = show(name, whole_command(bench, "word2vec", "--workers", 16, corpus=corpus))
+        if alone.facts:
+            as_good(name, ours, alone, 0.02)
 
 
 _HUFFMAN, _THEIR_HUFFMAN = {"loss": "hierarchical"}, {"hs": 1, "negative": 0}
@@ -140,5 +142,6 @@ SUITES = {
     "hierarchical-skipgram": partial(_beside_gensim, _HUFFMAN, _THEIR_HUFFMAN | {"sg": 1}, 3),
     "hierarchical-cbow": partial(_beside_gensim, _HUFFMAN | _CBOW, _THEIR_HUFFMAN | _THEIR_CBOW, 3),
     "fasttext": subwords,
-    "rounds": on_spark,
+    "mllib": beside_mllib,
+    "rounds": rounds,
 }

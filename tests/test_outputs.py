@@ -69,3 +69,31 @@ def test_a_scikit_learn_grid_search(corpus):
     assert search.best_score_ > 0.9
     assert "govern" in search.best_estimator_[:-1].get_feature_names_out()
     assert cm.SklearnEncoder(cm.Tfidf(min_df=2)).set_params(preset="bm25").method == cm.Tfidf(preset="bm25", min_df=2)
+
+
+def test_batches_train_a_pytorch_classifier(job):
+    torch = pytest.importorskip("torch")
+    job("tfidf", CORPUS, "out", "--max-size", 2000)
+    layer, right = torch.nn.Linear(2000, 1), []
+    optimizer = torch.optim.Adam(layer.parameters(), lr=0.1)
+    for batch in cm.read_batches("out", rows=256):
+        labels = torch.from_numpy(batch.table["source"].to_numpy() == "gutenberg")
+        scores = layer(torch.from_numpy(batch.matrix.toarray()))[:, 0]
+        right.append(((scores > 0) == labels).float().mean().item())
+        optimizer.zero_grad()
+        torch.nn.functional.binary_cross_entropy_with_logits(scores, labels.float()).backward()
+        optimizer.step()
+    assert np.mean(right[-10:]) > 0.9
+
+
+def test_word_vectors_fit_both_adapters(spark, corpus):
+    from corpusmill.spark.ml import Encoder
+
+    method, labels = cm.Word2Vec(dim=16, sample=1e-3, epochs=2), corpus["source"].to_numpy() == "gutenberg"
+    pipeline = make_pipeline(cm.SklearnEncoder(method), LogisticRegression()).fit(corpus["text"], labels)
+    assert pipeline.score(corpus["text"], labels) > 0.9
+    frame = spark.createDataFrame([(text,) for text in FIVE], "text string")
+    fitted = Encoder(method.replace(min_count=1)).fit(frame)
+    np.testing.assert_array_equal(
+        [row.features for row in fitted.transform(frame).collect()], fitted.model.transform(FIVE)
+    )

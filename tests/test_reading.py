@@ -57,6 +57,13 @@ FORMS = {
     "bzip2": {"a.csv.bz2": bz2.compress(as_csv().encode())},
     "zstd": {"a.jsonl.zst": pa.compress(JSON_LINES.encode(), "zstd", asbytes=True)},
     "json in utf-16": {"a.jsonl": JSON_LINES.replace("}\n", "}\r\n\r\n").encode("utf-16")},
+    "mixed line ends": {"a.csv": as_csv().replace("\r\n", "\n", 2), "b.csv": "id,label,text\n"},
+    "old Mac line ends": {"a.csv": as_csv().replace("\r\n", "\r")},
+    "spaces after commas": {
+        "a.csv": as_csv(quoting=csv.QUOTE_ALL)
+        .replace('","', '", "')
+        .replace('"id", "label", "text"', "id, label, text")
+    },
     "csv": {"a.csv": as_csv()},
     "tsv": {"a.tsv": as_csv(delimiter="\t", lineterminator="\n")},
     "spreadsheet": {
@@ -117,6 +124,8 @@ def test_lists_of_tokens_and_item_ids(read):
         ({"a.csv": as_csv() + "d,too,many,fields\r\n"}, r"a\.csv does not have the header's 3 fields: d,too"),
         ({"a.csv": as_csv() + 'd,x,"never closed\r\ne,y,z\r\n'}, r"a\.csv has a broken quote"),
         ({"a.csv": as_csv(), "b.csv": "id,texts\n1,x\n"}, r"b\.csv has no column 'text'\. Did you mean 'texts'"),
+        ({"a.csv": "id,type,body\n1,text,x\n2,text,y\n"}, r"a\.csv has no column 'text'"),
+        ({"a.csv": as_csv() + ",,,stray\r\n"}, "does not have the header's"),
         ({"a.jsonl": '{"body": "x"}'}, r"a\.jsonl has no column 'text'"),
         ({"a.parquet": as_parquet([{"body": "x"}])}, r"a\.parquet has no column 'text'"),
         ({"a.parquet": as_parquet(RECORDS)[:-9]}, r"Cannot read .*a\.parquet"),

@@ -28,14 +28,14 @@ FORMATS = {
     "word2vec": Format("word2vec's text", *_TEXT),
     "word2vec-binary": Format("word2vec's binary", *_VECTORS, "write_binary", "read_binary"),
     "glove": Format("GloVe's text, with no header", *_TEXT, {"has_header": False}),
-    "fasttext": Format("fastText's .bin, with n-grams", "vectors", "embeddings.fasttext_files", "write_bin", "read_bin"),
+    "fasttext": Format("fastText's .bin", "vectors", "embeddings.fasttext_files", "write_bin", "read_bin"),
     "vec": Format("fastText's .vec", *_TEXT),
     "tensorboard": Format("a folder for TensorBoard's projector", *_VECTORS, "write_projector", "read_projector"),
     "tokenizer-json": Format("Hugging Face's tokenizer.json", "merges", "text.bpe_files", "write_json", "read_json"),
     "subword-nmt": Format("subword-nmt's codes", "merges", "text.bpe_files", "write_codes"),
-    "token-shards": Format("a folder of flat BPE ids with offsets", "merges", "analysis.shards", "write_shards", reads_data=True),
-    "stanford": Format("a folder of GloVe's records and vocab.txt", "cells", "counts.cooccurrence_files", "write_records"),
-}  # fmt: skip
+    "token-shards": Format("a folder of flat BPE ids", "merges", "analysis.shards", "write_shards", reads_data=True),
+    "stanford": Format("a folder for Stanford's GloVe", "cells", "counts.cooccurrence_files", "write_records"),
+}
 
 
 def _format(name: str, known: list[str]) -> Format:

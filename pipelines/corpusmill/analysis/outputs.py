@@ -76,7 +76,7 @@ def read_batches(output: str | os.PathLike[str], rows: int = 1024) -> Iterator[D
     """The same in batches of `rows` rows, of which only the last is shorter, in bounded memory."""
     if rows < 1:
         raise SettingsError(f"rows={rows} is not allowed: it should be 1 or more.")
-    job, waiting = JobOutput.at(output), []
+    job, waiting = JobOutput.at(output), list[pa.Table]()
     for table in job.tables(max(rows, 1024)):
         ready = pa.concat_tables([*waiting, table])
         whole = len(ready) - len(ready) % rows

@@ -31,7 +31,7 @@ def count_empty(batch: pa.Array) -> int:
     return int(np.count_nonzero(np.diff(sizes(batch)) == 0))
 
 
-def as_documents(column: pa.Array) -> pa.Array:
+def as_documents(column: pa.Array, is_valid: bool = False) -> pa.Array:
     """A column as valid strings, or lists of them. Item ids become their digits; null and NaN become empty."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
@@ -50,16 +50,16 @@ def as_documents(column: pa.Array) -> pa.Array:
             raise InputError(f"Documents must be strings, or lists of strings or integers, not {kind}.")
         return pa.repeat("", len(column))
     try:
-        column.validate(full=True)
+        column.validate(full=not is_valid)
     except pa.ArrowInvalid:
         raise InvalidTextError("A text is not valid UTF-8.") from None
     return column.fill_null("") if column.null_count else column
 
 
-def batches(column: pa.Array, most_rows: int = _BATCH_ROWS) -> Iterator[pa.Array]:
+def batches(column: pa.Array, most_rows: int = _BATCH_ROWS, is_valid: bool = False) -> Iterator[pa.Array]:
     """Checked documents in batches of a few megabytes."""
     if len(column):
-        documents = as_documents(column)
+        documents = as_documents(column, is_valid)
         limit = _BATCH_BYTES if is_text(documents.type) else _BATCH_BYTES // 8
         for start, stop in cuts(sizes(documents), limit):
             yield from (documents[at : min(at + most_rows, stop)] for at in range(start, stop, most_rows))
@@ -84,13 +84,14 @@ class Documents:
 
     def read(self, chunk: int, most_rows: int = _BATCH_ROWS) -> Iterator[pa.Array]:
         items = self._items[chunk : chunk + self._step]
-        if isinstance(items, list):
+        if is_from_python := isinstance(items, list):
             items = _from_python(items, chunk)
         for column in items.chunks if isinstance(items, pa.ChunkedArray) else [items]:
-            yield from batches(column, most_rows)
+            yield from batches(column, most_rows, is_valid=is_from_python)
 
 
 def _from_python(items: list[Any], first: int) -> pa.Array:
+    """Any strings in the result are valid UTF-8: Arrow checks bytes that it takes as strings."""
     try:
         return pa.array(items, pa.large_string() if isinstance(items[0], str) else None, from_pandas=True)
     except (pa.ArrowException, UnicodeError, OverflowError) as error:

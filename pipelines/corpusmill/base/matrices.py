@@ -1,10 +1,11 @@
 """Between Arrow's list columns and SciPy's and NumPy's matrices."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+
+from corpusmill.base.threads import in_threads
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
@@ -12,11 +13,24 @@ if TYPE_CHECKING:
 SPARSE_COLUMNS = pa.schema([("indices", pa.list_(pa.int32())), ("values", pa.list_(pa.float32()))])
 
 
-def flat(chunks: Sequence[pa.Array]) -> np.ndarray:
-    return np.concatenate([chunk.flatten().to_numpy(zero_copy_only=False) for chunk in chunks])
+def flat(chunks: list[pa.Array]) -> np.ndarray:
+    """The items of all the lists, copied on threads. `chunks` is emptied as they go, so both never fill memory."""
+    parts = [chunk.flatten().to_numpy(zero_copy_only=False) for chunk in chunks]
+    chunks.clear()
+    if len(parts) == 1:
+        return parts[0].copy()
+    ends = np.cumsum([len(part) for part in parts])
+    joined = np.empty(ends[-1], parts[0].dtype)
+
+    def move(at: int) -> None:
+        joined[ends[at] - len(parts[at]) : ends[at]], parts[at] = parts[at], None
+
+    # The newest first, since the allocator gives memory back only from the end.
+    in_threads(move, reversed(range(len(parts))))
+    return joined
 
 
-def to_csr(indices: Sequence[pa.Array], values: Sequence[pa.Array], width: int) -> "csr_matrix":
+def to_csr(indices: list[pa.Array], values: list[pa.Array], width: int) -> "csr_matrix":
     from scipy.sparse import csr_matrix
 
     ends = np.cumsum(np.concatenate([[0], *(np.diff(chunk.offsets) for chunk in indices)]))
@@ -24,7 +38,7 @@ def to_csr(indices: Sequence[pa.Array], values: Sequence[pa.Array], width: int) 
     return csr_matrix((flat(values), flat(indices), offsets), shape=(len(ends) - 1, width))
 
 
-def to_dense(chunks: Sequence[pa.Array], width: int) -> np.ndarray:
+def to_dense(chunks: list[pa.Array], width: int) -> np.ndarray:
     return flat(chunks).reshape(-1, width)
 
 

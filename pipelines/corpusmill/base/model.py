@@ -34,7 +34,7 @@ Encoder = Callable[[pa.Array, Counter[str]], list[pa.Array]]
 
 
 class Spread(NamedTuple):
-    """Rows too many for the driver. Each pair's value is (rows, tally); `finish` makes the model from the summed tally."""
+    """Rows too many for the driver. Each value is (rows, tally); `finish` makes the model from the summed tally."""
 
     pairs: "Pairs"
     schema: pa.Schema

@@ -98,7 +98,7 @@ def total(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def totals(_: Any, vectors: Any) -> Any:
-    """Lane i is the total of vectors[i], for up to 8 vectors, and lane 8 + i repeats it. Far cheaper than 8 `total`s."""
+    """Lane i is the total of vectors[i], for up to 8 vectors, and lane 8 + i repeats it. Cheaper than 8 `total`s."""
 
     def build(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         def halve(a: Any, b: Any, lanes: list[int], gap: int) -> Any:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import uint64
+from numba import int64, uint64
 
 from corpusmill.base.jit import inline, kernel
 from corpusmill.base.machine import fold, load_eight, prefetch, store_eight
@@ -189,13 +189,13 @@ def _look_up(
             else:
                 head, tail = hash_bytes(data, start, end, seed[0]), uint64(0xFFFFFFFF)
             slot = _home(head, tail, seed, slots)
-            prefetch(slots, 2 * np.int64(slot))
+            prefetch(slots, 2 * int64(slot))
             keys[k, 0], keys[k, 1], keys[k, 2] = head, tail, slot
         for k in range(uint64(count)):
             at, head, tail, slot = uint64(first) + k, keys[k, 0], keys[k, 1], keys[k, 2]
             while True:
                 entry = slots[slot, 1]
-                found = np.int64(entry >> uint64(32))
+                found = int64(entry >> uint64(32))
                 if (slots[slot, 0] == head) & (entry & uint64(0xFFFFFFFF) == tail) and (
                     tail != uint64(0xFFFFFFFF)
                     or _equal(data, starts[at], ends[at], stored, offsets[found], offsets[found + 1])
@@ -206,7 +206,7 @@ def _look_up(
                     if add:
                         is_full = 2 * size >= len(slots) or size + 1 >= len(offsets)
                         if is_full or offsets[size] + ends[at] - starts[at] + PADDING > len(stored):
-                            return np.int64(at), size
+                            return int64(at), size
                         offsets[size + 1] = copy_bytes(data, starts[at], ends[at], stored, offsets[size])
                         slots[slot, 0], slots[slot, 1] = head, tail | (uint64(size) << uint64(32))
                         found, size = size, size + 1

@@ -36,7 +36,7 @@ def counted_cells(
     settings: Any, vocabulary: Lexicon, corpus: Corpus, use: Callable[[int, pa.RecordBatch], Iterator[Pair]]
 ) -> Iterator[Pairs]:
     """What `use` makes of each band's number and cells."""
-    window = Window.of(*settings.window, is_harmonic=settings.weighting == "distance")
+    window = Window.of(settings.window, is_harmonic=settings.weighting == "distance")
     with corpus.share((settings, vocabulary)) as shared:
         finish = partial(_as_cells, window.unit, use)
         yield sum_pairs(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
-from numba import uint32
+from numba import int64, uint32
 
 from corpusmill.base.jit import inline, kernel
 from corpusmill.base.machine import load_eight
@@ -52,7 +52,7 @@ def _murmur(data: np.ndarray, start: int, end: int, seed: int) -> int:
     state = uint32(state ^ uint32(end - start))
     state = uint32((state ^ (state >> uint32(16))) * uint32(0x85EBCA6B))
     state = uint32((state ^ (state >> uint32(13))) * uint32(0xC2B2AE35))
-    return np.int64(np.int32(state ^ (state >> uint32(16))))
+    return int64(np.int32(state ^ (state >> uint32(16))))
 
 
 @inline

@@ -65,12 +65,12 @@ class Window(NamedTuple):
     unit: int
 
     @classmethod
-    def of(cls, backward: int, forward: int, is_harmonic: bool) -> "Window":
-        reach = max(backward, forward)
+    def of(cls, sides: tuple[int, int], is_harmonic: bool) -> "Window":
+        reach = max(sides)
         # Exact up to a distance of 16, and within 4e-6 beyond.
         unit = 1 if not is_harmonic else math.lcm(*range(1, reach + 1)) if reach <= 16 else reach << 17
         distances = np.maximum(np.arange(reach + 1), 1) if is_harmonic else np.ones(reach + 1, np.int64)
-        return cls(backward, forward, (unit + distances // 2) // distances, unit)
+        return cls(*sides, (unit + distances // 2) // distances, unit)
 
 
 def sum_pairs(

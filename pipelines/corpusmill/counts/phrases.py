@@ -43,7 +43,7 @@ class PhrasesModel(TokenizerModel):
                 # One more word stands for all the rare ones, which keep their neighbours apart.
                 counts, reader = np.append(words.counts, 1), partial(_all_words, shared)
                 bands = sum_pairs(
-                    corpus, reader, counts, Window.of(0, 1, False), _BUFFER_BYTES, partial(_finish, shared)
+                    corpus, reader, counts, Window.of((0, 1), False), _BUFFER_BYTES, partial(_finish, shared)
                 )
                 found += [table for _, table in sorted(bands.collect(), key=lambda pair: pair[0])]
         pairs = pa.concat_tables(found)
@@ -94,7 +94,8 @@ def _all_words(shared: Shared) -> Callable[[pa.Array], Ragged]:
 
 
 def _finish(shared: Shared, band: int, block: Block) -> Iterator[Pair]:
-    yield band, _scored(*shared.value, block)
+    settings, words = shared.value
+    yield band, _scored(settings, words, block)
 
 
 def _scored(settings: Any, words: Lexicon, block: Block) -> pa.Table:
@@ -137,7 +138,8 @@ class _Joined(Stream):
         _join(*inner, self._meanings, *self._partners, self._phrases, values, offsets)
         return Ragged(values[: offsets[-1]], offsets)
 
-    read_text = read
+    def read_text(self, texts: pa.Array) -> Ragged:
+        return self.read(texts)
 
 
 @kernel

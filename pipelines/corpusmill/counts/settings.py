@@ -14,7 +14,11 @@ if TYPE_CHECKING:
     from corpusmill.base.model import Model
 
 Positive = Annotated[int, Field(ge=1)]
-Frequency = Annotated[int, Field(ge=1, strict=True)] | Annotated[float, Field(ge=0, le=1)]
+# An integer counts documents and a float is a share, so 1 and 1.0 must stay apart.
+Frequency = Annotated[
+    Annotated[int, Field(ge=1, strict=True)] | Annotated[float, Field(ge=0, le=1)],
+    BeforeValidator(lambda value: int(value) if str(value).isdecimal() else value),
+]
 
 
 def _pair(value: Any) -> Any:
@@ -77,7 +81,7 @@ class Counted(Tokenized):
                 raise ValueError("The supplied vocabulary is empty.")
         if self.vocabulary is not None:
             self._refuse_pruning("a supplied vocabulary")
-        if type(self.min_df) is type(self.max_df) and self.min_df > self.max_df:  # type: ignore[operator]
+        if type(self.min_df) is type(self.max_df) and self.min_df > self.max_df:
             raise ValueError(f"min_df={self.min_df} is above max_df={self.max_df}.")
         return self
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from corpusmill.base.jit import kernel
 from corpusmill.base.ragged import Ragged, cuts
@@ -90,13 +91,13 @@ def _weigh(
         first, length = offsets[document], documents[document + 1] - documents[document]
         start = documents[document] - documents[0]
         stop = start + length
-        while stop > start and np.int64(keys[stop - 1]) & unknown == unknown:
+        while stop > start and int64(keys[stop - 1]) & unknown == unknown:
             stop -= 1
         last, previous, count, largest = first - 1, -1, 0, 1
         for key in keys[start:stop]:
-            column = (np.int64(key) & unknown) >> 1
+            column = (int64(key) & unknown) >> 1
             last += column != previous
-            count = count * (column == previous) + 1 - 2 * (np.int64(key) & 1)
+            count = count * (column == previous) + 1 - 2 * (int64(key) & 1)
             indices[np.uint64(last)], values[np.uint64(last)] = column, count
             previous, largest = column, max(largest, count)
         end, size = first, 0.0

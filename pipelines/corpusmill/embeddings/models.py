@@ -144,6 +144,6 @@ def _with_earlier_counts(vocabulary: Lexicon, earlier: WordVectors | None) -> Le
     totals = {
         name: (max if name == "longest_document" else sum)([value, old.corpus.get(name, 0)])
         for name, value in vocabulary.corpus.items()
-    }  # type: ignore[operator]
+    }
     frequencies = vocabulary.document_frequencies + np.pad(old.document_frequencies, padding)
     return Lexicon(vocabulary.strings, vocabulary.counts + np.pad(old.counts, padding), frequencies, totals)

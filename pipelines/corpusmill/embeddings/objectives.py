@@ -38,7 +38,9 @@ def learning_rate(settings: Predictive) -> float:
 def build_objective(settings: Predictive, counts: np.ndarray, parts: Ragged) -> tuple[Objective, Usage]:
     odds = keep_odds(counts, settings.sample)
     kept, contexts = counts * odds, sum((side + 1) / 2 for side in settings.window if side)
-    alias, paths, top = np.zeros((0, 2), np.uint32), NO_ROWS, np.zeros(0, np.int32)
+    alias: np.ndarray = np.zeros((0, 2), np.uint32)
+    top: np.ndarray = np.zeros(0, np.int32)
+    paths = NO_ROWS
     if settings.loss == "negative":
         noise = np.maximum(counts, 1) ** settings.negative_exponent * (counts > 0)
         alias, most_targets = alias_table(noise / noise.sum()), settings.negatives + 1
@@ -61,6 +63,6 @@ def build_objective(settings: Predictive, counts: np.ndarray, parts: Ragged) -> 
             )
     keep = (odds * (2**32 - 1)).astype(np.uint32)
     is_cbow, loss = settings.architecture == "cbow", LOSSES.index(settings.loss)
-    tables = keep, alias, paths, top, parts
-    objective = Objective(is_cbow, loss, settings.negatives, *settings.window, most_targets, *tables)
+    shape = is_cbow, loss, settings.negatives, settings.window[0], settings.window[1], most_targets
+    objective = Objective(*shape, keep, alias, paths, top, parts)
     return objective, Usage(kept, scored, contexts)

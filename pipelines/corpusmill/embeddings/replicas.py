@@ -70,7 +70,7 @@ def train_replicas(
     shards = []
     for index, matrix in enumerate(matrices):
         edges = np.linspace(0, len(matrix), 2 + matrix.nbytes // SHARD_BYTES).astype(int).tolist()
-        shards += [_Shard(index, *rows, matrix.shape[1]) for rows in itertools.pairwise(edges)]  # type: ignore[call-arg]
+        shards += [_Shard(index, *rows, matrix.shape[1]) for rows in itertools.pairwise(edges)]
     changes = [_no_change(*matrix.shape) for matrix in matrices]
     losses = {}
     with contextlib.ExitStack() as stack:

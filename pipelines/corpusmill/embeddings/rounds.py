@@ -83,7 +83,7 @@ class Run:
         hopeless_loss: float,
         other_state: Sequence[np.ndarray] = (),
     ) -> list[float]:
-        """Call `run_round`, which changes `matrices` and returns [loss, predictions]. Returns each epoch's mean loss."""
+        """Call `run_round`, which changes `matrices` and returns [loss, predictions]. Returns each epoch's loss."""
         saved_arrays = {f"matrix{index}": matrix for index, matrix in enumerate([*matrices, *other_state])}
         first, sums = 0, np.zeros((schedule.epochs, 2))
         if self._resumed:

@@ -1,7 +1,7 @@
 """What training draws from: random bits, the odds of keeping a word, noise words and the Huffman tree."""
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from corpusmill.base.jit import inline, kernel
 from corpusmill.base.machine import fold
@@ -54,7 +54,7 @@ def _pair_aliases(scaled: np.ndarray, small: np.ndarray, large: np.ndarray, tabl
 def draw(table: np.ndarray, bits: int) -> int:
     word = ((bits >> uint64(32)) * uint64(len(table))) >> uint64(32)
     alias = uint64(table[word, 1])
-    return np.int64(word if np.uint32(bits) < table[word, 0] else alias)
+    return int64(word if np.uint32(bits) < table[word, 0] else alias)
 
 
 def huffman_paths(counts: np.ndarray) -> Ragged:

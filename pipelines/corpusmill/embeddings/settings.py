@@ -126,7 +126,7 @@ class GloVe(Trained, Paired):
             return options
         if earlier.settings.kind != "cooccurrence":
             raise ValueError(f"cooccurrence is a {earlier.settings.kind} model. Give one that cooccurrence made.")
-        given = cls(**options | {"cooccurrence": None})
+        given = cls(**{name: value for name, value in options.items() if name != "cooccurrence"})
         for name, value in earlier.settings:
             if name in options and name != "buffer_mb" and getattr(given, name) != value:
                 raise ValueError(f"{name} is fixed by the cooccurrence model, as {value!r}. Leave it out.")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numba import uint32, uint64
+from numba import int64, uint32, uint64
 
 from corpusmill.base.corpus import Pair
 from corpusmill.base.errors import ModelError
@@ -104,7 +104,7 @@ def _scramble(place: int, salt: int) -> int:
 def place_in_tile(cell: int, salt: int) -> tuple[int, int]:
     """The reverse of `_scramble`, by the inverses of its multipliers: a row and a column."""
     mixed = uint32(uint32(cell >> uint64(32)) * uint32(0x7ED1B41D))
-    place = np.int64(uint32(uint32(mixed ^ (mixed >> uint32(16))) * uint32(0xA5CB9243))) ^ salt
+    place = int64(uint32(uint32(mixed ^ (mixed >> uint32(16))) * uint32(0xA5CB9243))) ^ salt
     return place >> 16, place & 0xFFFF
 
 
@@ -123,11 +123,11 @@ def _pack(
     for is_writing in range(2):
         for at in range(len(rows)):
             row, column = uint32(rows[at]), uint32(columns[at])
-            band = np.int64(row % bands)
+            band = int64(row % bands)
             # A negative diagonal counts from the end.
-            slot = slots[np.int64(column % bands) - band, band]
+            slot = slots[int64(column % bands) - band, band]
             if is_writing:
-                place = _scramble(np.int64(row // bands) << 16 | np.int64(column // bands), salt)
+                place = _scramble(int64(row // bands) << 16 | int64(column // bands), salt)
                 packed[uint64(offsets[slot + 1])] = uint64(place) << uint64(32) | uint64(logarithms[at])
             offsets[slot + 2 - is_writing] += 1
         for slot in range(1, len(offsets) * (1 - is_writing)):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from corpusmill.base.jit import inline, kernel
 from corpusmill.base.machine import prefetch
@@ -122,9 +122,9 @@ def _choose_targets(
                 row, sign = targets[group, 0], 0
             elif objective.loss == HIERARCHICAL:
                 step = objective.paths.values[first + t]
-                row, sign = np.int64(step >> 1), 2 * (step & 1) - 1
+                row, sign = int64(step >> 1), 2 * (step & 1) - 1
             elif t == 0:
-                row, sign = np.int64(word), 1
+                row, sign = int64(word), 1
             else:
                 state, bits = next_random(state)
                 row = draw(objective.alias, bits)
@@ -142,7 +142,7 @@ def _average(matrix: np.ndarray, rows: np.ndarray, means: np.ndarray, at: int, c
     for d in range(0, width, LANES):
         summed = splat(0)
         for row in rows:
-            summed += load(matrix, np.int64(row) * width + d)
+            summed += load(matrix, int64(row) * width + d)
         store(means, at * width + d, summed * share)
         store(copies, copy * width + d, summed * share)
 
@@ -154,7 +154,7 @@ def _spread(matrix: np.ndarray, rows: np.ndarray, means: np.ndarray, at: int, co
     for d in range(0, width, LANES):
         change = load(means, at * width + d) - load(copies, copy * width + d)
         for row in rows:
-            place = np.int64(row) * width + d
+            place = int64(row) * width + d
             store(matrix, place, load(matrix, place) + change)
 
 
@@ -169,7 +169,7 @@ def _slide(inputs: np.ndarray, objective: Objective, words: np.ndarray, at: int,
     if entering + 1 < len(words):
         word = words[entering + 1]
         for row in rows[starts[word] : starts[word + 1]]:
-            _prefetch_row(inputs, np.int64(row))
+            _prefetch_row(inputs, int64(row))
     if entering < len(words):
         word, slot = words[entering], entering & last
         _average(inputs, rows[starts[word] : starts[word + 1]], scratch.ring, slot, scratch.entered, slot)
@@ -201,7 +201,7 @@ def _walk(
         if is_composed:
             _slide(inputs, objective, words, at, scratch)
         elif at + objective.forward + 1 < len(words):
-            _prefetch_row(inputs, np.int64(words[at + objective.forward + 1]))
+            _prefetch_row(inputs, int64(words[at + objective.forward + 1]))
         if at < 0 or at >= len(words):
             continue
         now, groups = at & 1, next_groups
@@ -212,7 +212,7 @@ def _walk(
         while offsets[document + 1] <= at:
             document += 1
         state, bits = next_random(state)
-        share, count = np.int64(bits >> uint64(32)), 0
+        share, count = int64(bits >> uint64(32)), 0
         start = max(offsets[document], at - min(objective.backward, 1 + (share * objective.backward >> 32)))
         stop = min(offsets[document + 1], at + 1 + min(objective.forward, 1 + (share * objective.forward >> 32)))
         for other in range(start, stop):

@@ -73,7 +73,8 @@ class Pipeline(Settings):
             raise InputError(f"{uri} is not a pipeline file: it should be a mapping with corpus, output and stages.")
         for change in changes:
             _apply(content, change)
-        pipeline = cls(**{"name": os.path.splitext(os.path.basename(uri))[0]} | content)
+        content.setdefault("name", os.path.splitext(os.path.basename(uri))[0])
+        pipeline = cls(**content)
         pipeline._check()
         return pipeline
 
@@ -139,7 +140,7 @@ class Pipeline(Settings):
             try:
                 if not re.fullmatch(r"[^\W_][\w.-]*", name):
                     raise SettingsError("Its name is a folder's: use letters, digits, dots, hyphens and underscores.")
-                kind, _, _, options = self._parts(name)  # type: ignore[assignment]
+                kind, _, _, options = self._parts(name)
                 if kind == ENCODE and set(options) != {"model"}:
                     raise SettingsError("An encode stage takes model and corpus, and nothing else.")
                 if kind != ENCODE:

@@ -38,13 +38,13 @@ class Cleaning:
         fields = [StructField(plain, field.dataType) for plain, field in zip(self._plain, others, strict=True)]
         schema = StructType([*fields, StructField("text", kind), *from_arrow_schema(MARKS)])
         inputs = documents.select(*(column(field.name) for field in others), column(text)).toDF(*self._plain, "text")
-        marked = inputs.mapInArrow(partial(_mark, settings, schema.names, to_arrow_type(kind)), schema)  # type: ignore[arg-type]
+        marked = inputs.mapInArrow(partial(_mark, settings, schema.names, to_arrow_type(kind)), schema)
         # Users' ids may repeat, so rows get a number of our own, which holds for as long as this is stored.
         self._marked = marked.withColumn("row", F.monotonically_increasing_id()).persist(StorageLevel.DISK_ONLY)
         is_empty = (F.size("text") if isinstance(kind, ArrayType) else F.octet_length("text")) == 0
         self._documents, self._empty = self._marked.select(F.count("*"), F.count_if(is_empty)).first()  # type: ignore[misc]
         self._removed = self._find_removed(settings).persist()
-        self._reasons = dict(self._removed.groupBy("reason").count().collect())  # type: ignore[arg-type]
+        self._reasons = {row[0]: row[1] for row in self._removed.groupBy("reason").count().collect()}
 
     def _find_removed(self, settings: Clean) -> DataFrame:
         own_id = F.col(self._id) if self._id else F.lit(None).cast("string")
@@ -118,11 +118,11 @@ def _clusters(similar: Any) -> DataFrame:
     it sees. That repeats until all are stars. Few enough edges go to one task, and are done at once.
     """
     pairs: SparkPairs = similar
-    edges = pairs.frame.mapInArrow(partial(_first_stars, pairs.task), _EDGES).localCheckpoint()  # type: ignore[arg-type]
+    edges = pairs.frame.mapInArrow(partial(_first_stars, pairs.task), _EDGES).localCheckpoint()
     while True:
         tasks = edges.count() // _EDGES_A_TASK + 1
         both_ways = edges.union(edges.select("least", "node")).repartition(tasks, "node")
-        edges = both_ways.mapInArrow(_next_stars, _EDGES)  # type: ignore[arg-type]
+        edges = both_ways.mapInArrow(_next_stars, _EDGES)
         if tasks == 1:
             return edges.localCheckpoint()
         edges = edges.distinct().localCheckpoint()

@@ -90,7 +90,7 @@ class SparkCorpus:
             overhead = size("spark.executor.memoryOverhead", "0") or size("spark.executor.memory", "1g") // 10
             if python:
                 limits["spark.executor.pyspark.memory"] = (task * tasks, python)
-            elif self._context.master.startswith(("yarn", "k8s")):
+            elif str(self._context.master).startswith(("yarn", "k8s")):
                 limits["spark.executor.memoryOverhead"] = (task * tasks, max(overhead, 384 << 20))
         short = [f"{name}={(needed >> 30) + 1}g" for name, (needed, there) in limits.items() if 0 < there < needed]
         if short:
@@ -109,7 +109,9 @@ class SparkPairs:
         return self.frame.mapInArrow(partial(_as_rows, self.task, keys), _ROWS)
 
     def collect(self) -> list[Pair]:
-        return list(_as_pairs(self._rows()._collect_as_arrow()))  # type: ignore[attr-defined]
+        rows: Any = self._rows()
+        # The batches as they come; toArrow would cast and copy them.
+        return list(_as_pairs(rows._collect_as_arrow()))
 
     def stream(self) -> Iterator[Pair]:
         for row in self._rows().toLocalIterator(prefetchPartitions=True):

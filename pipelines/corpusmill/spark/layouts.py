@@ -36,13 +36,16 @@ class Layout(NamedTuple):
     is_array: bool = False
     delimiter: str = ","
     is_quoted: bool = True
+    # A space follows each delimiter.
+    is_spaced: bool = False
+    has_mixed_ends: bool = False
     encoding: str = "utf-8"
     title_lines: int = 0
 
     @property
     def needs_copy(self) -> bool:
-        """Spark's readers take UTF-8 from the first line on. Other files are read from a plain copy."""
-        return self.encoding != "utf-8" or self.title_lines > 0
+        """Spark's readers take UTF-8 with no title and one kind of line end. Others are read from a plain copy."""
+        return self.encoding != "utf-8" or self.title_lines > 0 or self.has_mixed_ends
 
 
 def look(file: Entry, reading: Reading, is_output: bool) -> Layout | None:
@@ -68,6 +71,8 @@ def look(file: Entry, reading: Reading, is_output: bool) -> Layout | None:
 def copy_plainly(place: Place, layout: Layout, target: Place) -> None:
     try:
         with _lines(place, layout) as lines, io.TextIOWrapper(target.create(), "utf-8", newline="") as copy:
+            if layout.has_mixed_ends:
+                lines.reconfigure(newline=None)
             for _ in range(layout.title_lines):
                 lines.readline()
             shutil.copyfileobj(lines, copy)
@@ -101,7 +106,7 @@ def _opened(place: Place) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def _lines(place: Place, layout: Layout, errors: str = "strict") -> Iterator[IO[str]]:
+def _lines(place: Place, layout: Layout, errors: str = "strict") -> Iterator[io.TextIOWrapper]:
     with _opened(place) as raw:
         yield io.TextIOWrapper(raw, "utf-8-sig" if layout.encoding == "utf-8" else layout.encoding, errors, newline="")
 
@@ -184,24 +189,38 @@ def _array_records(start: str, rest: IO[str]) -> Iterator[dict[str, Any]]:
             yield record
 
 
+def _has_only_titles_above(head: list[str], line: int, delimiter: str, names: list[str]) -> bool:
+    """Under a line that is as full as itself, `text` is a value and not the name of a column."""
+    return all(sum(map(bool, row)) < sum(map(bool, names)) for row in csv.reader(head[:line], delimiter=delimiter))
+
+
 def _csv(place: Place, lines: IO[str], reading: Reading, layout: Layout) -> Layout | None:
     csv.field_size_limit(2**31 - 1)
     head = list(itertools.islice(lines, _MOST_TITLE_LINES))
     if not "".join(head).strip():
         return None
     delimiters = [reading.delimiter] if reading.delimiter else ["\t", *",;|"] if layout.format == "tsv" else [*",;\t|"]
-    # The header is the first line that names the text column; a delimiter that splits it beats one that does not.
+    # The header is the first line that, split at some delimiter, names the text column.
     readings = [(at, d, next(csv.reader([line], delimiter=d), [])) for at, line in enumerate(head) for d in delimiters]
-    headers = [each for each in readings if match(reading.text_column, each[2]) is not None]
+    headers = [each for each in readings if match(reading.text_column, each[2]) and _has_only_titles_above(head, *each)]
     title_lines, delimiter, names = headers[0] if headers else max(readings[: len(delimiters)], key=lambda r: len(r[2]))
     text = _columns(place, names, reading)
     if len({name.strip().casefold() for name in names if name.strip()}) < sum(bool(name.strip()) for name in names):
         raise InputError(f"The header of {place} names a column twice: {delimiter.join(names):.200}")
     layout = layout._replace(format="csv", text=text, names=tuple(names), delimiter=delimiter, title_lines=title_lines)
-    rows = csv.reader(itertools.chain(head[title_lines + 1 :], lines), delimiter=delimiter, strict=True)
+    is_spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
+    layout, latest, ends = layout._replace(is_spaced=is_spaced), head[title_lines], set[str]()
+
+    def body() -> Iterator[str]:
+        nonlocal latest
+        for line in itertools.chain(head[title_lines + 1 :], lines):
+            yield (latest := line)
+
+    rows = csv.reader(body(), delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     count, size, has_text, column = 0, 0, False, names.index(text)
     try:
         while size < _CHECKED_CHARACTERS or not has_text:
+            ends.add(latest[len(latest.rstrip("\r\n")) :])
             if (row := next(rows, None)) is None:
                 break
             count, size = count + any(row), size + sum(map(len, row))
@@ -214,4 +233,4 @@ def _csv(place: Place, lines: IO[str], reading: Reading, layout: Layout) -> Layo
         raise InputError(f"{place} has a broken quote by line {line}: {error}. Double each quote in a field.") from None
     if not has_text:
         _refuse_all_missing(place, text, count)
-    return layout
+    return layout._replace(has_mixed_ends=len(ends - {""}) > 1)

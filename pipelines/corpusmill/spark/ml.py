@@ -35,7 +35,7 @@ def with_vectors(encoded: DataFrame, model: Any, name: str = "features") -> Data
     width = model.width if len(ours) == 2 else None
     size = width or getattr(model, "length", None) or model.dim
     schema = StructType([*kept, StructField(name, VectorUDT(), metadata={"ml_attr": {"num_attrs": size}})])
-    return encoded.select(*inputs).mapInArrow(partial(_as_vectors, width, schema.names), schema)  # type: ignore[arg-type]
+    return encoded.select(*inputs).mapInArrow(partial(_as_vectors, width, schema.names), schema)
 
 
 def _vector_columns(model: Any) -> list[str]:

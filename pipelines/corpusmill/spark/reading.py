@@ -101,7 +101,9 @@ class Reader:
     def first_problem(self) -> str | None:
         """Search for a bad record, checking Parquet's strings too."""
         first = self._problems().where(F.col("problem").isNotNull()).first()
-        return first and f"A record in {first.file} {first.problem}: {first.record[:200].decode(errors='replace')}"
+        if first is None:
+            return None
+        return f"A record in {first.file} {first.problem}: {first.record[:200].decode(errors='replace')}"
 
     def _problems(self) -> DataFrame:
         names = [
@@ -188,9 +190,7 @@ class Reader:
         place = dict(zip(_PLACE_COLUMNS, (F.col("_metadata.file_block_start"), position), strict=True))
         if layout.format == "csv" and len(layout.names) > 1:
             # A spreadsheet saves an empty row as its delimiters.
-            frame = frame.where(
-                F.trim(F.concat_ws("", *(column(name) for name in names if name in layout.names))) != ""
-            )
+            frame = frame.where(F.trim(F.translate(record, layout.delimiter + '"\r\n', "")) != "")
         named = {name.strip() if name != layout.text else name: value for name, value in values.items()}
         return frame.select(*(value.alias(name) for name, value in (named | ours | place).items()))
 
@@ -206,7 +206,7 @@ class Reader:
             return (reader.schema(from_arrow_schema(layout.schema)) if is_plain else reader).parquet(*paths)
         if layout.format == "json":
             reader = reader.options(multiLine=layout.is_array, maxStringLen=2**31 - 1, **strict)
-            inferred = reader.json(paths).schema if is_whole else []
+            inferred: Any = reader.json(paths).schema if is_whole else []
             text = StructField(layout.text, ArrayType(StringType()) if layout.has_lists else StringType())
             others = [field for field in inferred if field.name not in (layout.text, _RECORD)]
             return reader.schema(StructType([*others, text, StructField(_RECORD, StringType())])).json(paths)
@@ -218,6 +218,7 @@ class Reader:
                 "unescapedQuoteHandling": "RAISE_ERROR",
                 "columnPruning": False,
             }
+            options["ignoreLeadingWhiteSpace"] = layout.is_spaced
             # Read as UTF-8, bad bytes would silently become U+FFFD. This encoding hands over every byte.
             reader = reader.options(encoding="ISO-8859-1", **options, **strict)
             return reader.schema(StructType([StructField(name, StringType()) for name in [*names, _RECORD]])).csv(paths)
@@ -259,7 +260,7 @@ class Reader:
             for file, start, first, rows, _ in sorted(blocks):
                 shifts.append((file, start, before[file] - first))
                 before[file] += rows
-            table = pa.table(list(zip(*shifts, strict=True)) or [[""], [0], [0]], [_FILE, _PLACE_COLUMNS[0], _ID])
+            table = pa.table(list(zip(*shifts or [("", 0, 0)], strict=True)), [_FILE, _PLACE_COLUMNS[0], _ID])
             frame = frame.join(F.broadcast(session().createDataFrame(table)), table.column_names[:2], how="left")
             position += F.col(_ID)
         return frame.withColumn(_ID, F.concat(_FILE, F.lit(":"), (position + 1).cast("string")))

@@ -65,7 +65,7 @@ def is_submitted() -> bool:
 
 
 def is_local(spark: SparkSession) -> bool:
-    return _is_local_master(spark.sparkContext.master)
+    return _is_local_master(spark.sparkContext.master or "")
 
 
 def _is_local_master(master: str) -> bool:
@@ -94,7 +94,7 @@ def session() -> SparkSession:
     SparkContext._ensure_initialized(gateway=_start_jvm() if is_ours else None)
     conf = SparkConf()
     defaults = _EVERYWHERE | launch.conf
-    if _is_local_master(conf.get("spark.master", "local")):
+    if _is_local_master(conf.get("spark.master") or "local"):
         defaults = _ONE_MACHINE | defaults
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         if is_ours and os.environ["PYSPARK_PYTHON"] == sys.executable and "SPARK_HOME" not in os.environ:
@@ -161,7 +161,13 @@ def _start_jvm() -> Any:
 def _jvm_flags() -> list[str]:
     # A young generation of fixed size keeps the JVM's memory the same for a small corpus and a large one.
     young = min(96 * cores(), psutil.virtual_memory().total >> 24)
-    flags = ["-XX:+UseParallelGC", f"-Xmn{young}m", "-XX:MetaspaceSize=256m", "-XX:-UsePerfData"]
+    flags = [
+        "-XX:+IgnoreUnrecognizedVMOptions",
+        "-XX:+UseParallelGC",
+        f"-Xmn{young}m",
+        "-XX:MetaspaceSize=256m",
+        "-XX:-UsePerfData",
+    ]
     if launch.input_bytes is not None and launch.input_bytes < _QUICK_START_BYTES:
         flags += ["-XX:TieredStopAtLevel=1"]
     return flags
@@ -206,4 +212,6 @@ class _ClassArchive:
                 self._draft.replace(self._path)
         except subprocess.TimeoutExpired:
             gateway.proc.kill()
-        self._draft.unlink(missing_ok=True)
+        # Jobs that were killed leave their drafts too.
+        for draft in self._path.parent.glob("spark-*.[0-9]*"):
+            draft.unlink(missing_ok=True)

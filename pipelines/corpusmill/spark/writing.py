@@ -31,7 +31,7 @@ class _ByPartition(AccumulatorParam[dict[int, Counter[str]]]):
 
 
 class Tables(NamedTuple):
-    """The rows that `task` makes of each partition of `frame`. It counts what it likes in the tally that it is given."""
+    """The rows that `task` makes of each partition of `frame`. It also gets a tally to count in."""
 
     frame: DataFrame
     task: Callable[[Iterator[pa.RecordBatch], Counter[str]], Iterator[pa.RecordBatch]]
@@ -39,7 +39,7 @@ class Tables(NamedTuple):
 
 
 def as_frame(tables: Tables) -> DataFrame:
-    return tables.frame.mapInArrow(partial(_tallied, tables.task, None), tables.schema)  # type: ignore[arg-type]
+    return tables.frame.mapInArrow(partial(_tallied, tables.task, None), tables.schema)
 
 
 def _tallied(task: Any, tallies: Any, arriving: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -46,7 +46,7 @@ class BpeModel(Model, Tokenizer):
         pruned = survivors["distinct"] - len(pieces), survivors["occurrences"] - int(pieces.counts.sum())
         if pruned[0]:
             monitor.warn(
-                f"To fit max_pieces={settings.max_pieces:,}, the {pruned[0]:,} rarest pieces were left out of training: "
+                f"To fit max_pieces={settings.max_pieces:,}, the {pruned[0]:,} rarest pieces were left out: "
                 f"{pruned[1] / survivors['occurrences']:.2%} of the text's pieces."
             )
         pieces.corpus |= {"pieces": len(pieces), "pruned_pieces": pruned[0], "pruned_occurrences": pruned[1]}

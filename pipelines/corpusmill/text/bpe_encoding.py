@@ -1,7 +1,7 @@
 """Applying merges to pieces: always the earliest merge first, and at its leftmost place."""
 
 import numpy as np
-from numba import uint64
+from numba import int32, int64, uint64
 
 from corpusmill.base.jit import inline, kernel
 from corpusmill.base.machine import fold
@@ -47,7 +47,7 @@ def _fill(keys: np.ndarray, slots: np.ndarray) -> None:
 
 @inline
 def _rank(slots: np.ndarray, left: int, right: int) -> int:
-    return np.int32(slots[_slot(slots, np.int64(left) << 32 | right), 1] & _NO_MERGE)
+    return int32(slots[_slot(slots, int64(left) << 32 | right), 1] & _NO_MERGE)
 
 
 @kernel
@@ -68,7 +68,7 @@ def _merge_pieces(
         for at in range(size - 1):
             ranks[at] = _rank(slots, word[at], word[at + 1])
         while True:
-            lowest = np.int32(_NO_MERGE)
+            lowest = int32(_NO_MERGE)
             for at in range(size - 1):
                 lowest = min(lowest, ranks[uint64(at)])
             if lowest == _NO_MERGE:

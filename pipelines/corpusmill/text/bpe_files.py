@@ -93,7 +93,7 @@ def read_json(path: Path) -> BpeModel:
         raise InputError(f"{path} is not a whole tokenizer.json: {type(error).__name__} {error}.") from None
 
 
-def _split(step: dict[str, Any]) -> str:
+def _split(step: dict[str, Any]) -> Any:
     *earlier, last = step["pretokenizers"] if step.get("type") == "Sequence" else [step]
     _need(last.get("type") == "ByteLevel", "it is not byte-level")
     _need(not last.get("add_prefix_space", True), "it adds a space before each text")

@@ -8,7 +8,7 @@ from functools import cache, partial
 
 import numpy as np
 import regex
-from numba import uint64
+from numba import int64, uint64
 
 from corpusmill.base.jit import inline, kernel
 from corpusmill.base.machine import bytes_between, count_ones, trailing_zeros
@@ -92,7 +92,7 @@ def _classify(data: np.ndarray, size: int, classes: np.ndarray, masks: np.ndarra
         while leaders:
             shift = trailing_zeros(leaders)
             leaders &= leaders - uint64(1)
-            first = np.int64(data[at + shift])
+            first = int64(data[at + shift])
             length = 2 + (first >= 0xE0) + (first >= 0xF0)
             point = first & (0x7F >> length)
             for step in range(1, length):

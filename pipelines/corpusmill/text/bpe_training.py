@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numba import int64
 
 from corpusmill.base.errors import SettingsError
 from corpusmill.base.jit import inline, kernel
@@ -113,13 +114,13 @@ def _enlist(state: _State, pair: int, place: int) -> None:
 
 @inline
 def _byte(state: _State, whole: int, place: int) -> int:
-    symbol, at = np.int64(whole), np.int64(place)
+    symbol, at = int64(whole), int64(place)
     while symbol >= len(state.spelling.offsets) - 1:
         left_length = state.symbols[state.symbols[symbol, 0], 2]
-        side = np.int64(at >= left_length)
+        side = int64(at >= left_length)
         at -= side * left_length
         symbol = state.symbols[symbol, side]
-    return np.int64(state.spelling.values[state.spelling.offsets[symbol] + at])
+    return int64(state.spelling.values[state.spelling.offsets[symbol] + at])
 
 
 @kernel
@@ -197,10 +198,10 @@ def _merge_all(state: _State, pair_count: int, symbol: int, min_count: int) -> i
 
 @kernel
 def _merge(state: _State, best: int, symbol: int, known: int) -> tuple[int, int]:
-    """Join `best` into `symbol` at each of its places, left to right. Returns the numbers of pairs and of new places."""
+    """Join `best` into `symbol` at each of its places, left to right. Returns the counts of pairs and new places."""
     places, pairs, pair_count, made = state.places, state.pairs, known, 0
     for entry in range(pairs[best, _FIRST], pairs[best, _FIRST] + pairs[best, _SIZE]):
-        prefetch(places, 4 * np.int64(state.lists[np.uint64(entry + _AHEAD)]))
+        prefetch(places, 4 * int64(state.lists[np.uint64(entry + _AHEAD)]))
         at = state.lists[np.uint64(entry)]
         place = places[np.uint32(at)]
         if place[_PAIR] != best:

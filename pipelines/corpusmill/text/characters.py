@@ -9,27 +9,27 @@ import pyarrow.compute as pc
 
 from corpusmill.base.jit import kernel
 from corpusmill.base.ragged import Ragged
-from corpusmill.base.strings import Spans, padded_bytes
+from corpusmill.base.strings import Spans
 from corpusmill.text.settings import Characters
-from corpusmill.text.streams import Stream, split_and_intern
+from corpusmill.text.streams import Split
 
 # Two or more of the characters that Python's \s matches.
 _SPACES = r"[\t-\r\x1c- \x85\p{Z}]{2,}"
 
 
-class CharacterStream(Stream):
+class CharacterStream(Split):
     def __init__(self, settings: Characters, ngrams: tuple[int, int] = (1, 1)) -> None:
-        super().__init__()
-        self._settings, self._split = settings, partial(character_ngrams, ngrams=ngrams)
+        super().__init__(partial(character_ngrams, ngrams=ngrams))
+        self._settings = settings
 
-    def read_text(self, texts: pa.Array) -> Ragged:
+    def prepare(self, texts: pa.Array) -> pa.Array:
         is_foreign = pc.invert(pc.string_is_ascii(texts))
         foreign = [self._fold(text) for text in texts.filter(is_foreign).to_pylist()]
         if self._settings.lowercase:
             texts = pc.ascii_lower(texts)
         if foreign:
             texts = pc.replace_with_mask(texts, is_foreign, pa.array(foreign, texts.type))
-        return split_and_intern(padded_bytes(pc.replace_substring_regex(texts, _SPACES, " ")), self._split, self.table)
+        return pc.replace_substring_regex(texts, _SPACES, " ")
 
     def _fold(self, text: str) -> str:
         text = text.lower() if self._settings.lowercase else text

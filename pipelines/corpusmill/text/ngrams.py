@@ -1,17 +1,20 @@
 """Runs of consecutive tokens, spelled with a space between them."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
 from corpusmill.base.jit import kernel
 from corpusmill.base.ragged import Ragged, cuts
 from corpusmill.base.strings import PADDING, Spans, copy_bytes
-from corpusmill.text.streams import Stream
+from corpusmill.text.streams import SpanStream, Stream
 
 _CHUNK_TOKENS = 1 << 15
+_SPACE = 32
 
 
-class NgramStream(Stream):
+class NgramStream(SpanStream):
     def __init__(self, inner: Stream, ngrams: tuple[int, int]) -> None:
         super().__init__()
         self._inner, self._ngrams = inner, ngrams
@@ -20,23 +23,20 @@ class NgramStream(Stream):
     def nbytes(self) -> int:
         return self.table.nbytes + self._inner.nbytes
 
-    def read(self, documents: pa.Array) -> Ragged:
-        tokens = self._inner.read(documents)
-        spelling = self._inner.table.text()
-        chunks = (
-            ngram_spans(tokens.slice(*cut), spelling, self._ngrams) for cut in cuts(tokens.offsets, _CHUNK_TOKENS)
-        )
-        return Ragged.concatenate([Ragged(self.table.intern(spans), spans.offsets) for spans in chunks])
+    def spans(self, documents: pa.Array) -> Iterator[Spans]:
+        tokens, spelling = self._inner.read(documents), self._inner.table.text()
+        for start, stop in cuts(tokens.offsets, _CHUNK_TOKENS):
+            yield ngram_spans(tokens.slice(start, stop), spelling, self._ngrams)
 
 
-def ngram_spans(tokens: Ragged, spelling: Ragged, ngrams: tuple[int, int], separator: str = " ") -> Spans:
+def ngram_spans(tokens: Ragged, spelling: Ragged, ngrams: tuple[int, int]) -> Spans:
     """Write the tokens out with separators; every n-gram is then a span of that text."""
     places = np.empty(len(tokens.values) + 1, np.int64)
     _place_tokens(tokens.values, spelling.offsets, places)
     data = np.zeros(places[-1] + PADDING, np.uint8)
     room = len(tokens.values) * (ngrams[1] - ngrams[0] + 1)
     starts, ends, offsets = np.empty(room, np.int64), np.empty(room, np.int64), np.zeros(tokens.rows + 1, np.int64)
-    _write_ngrams(*tokens, *spelling, places, ord(separator), *ngrams, data, starts, ends, offsets)
+    _write_ngrams(*tokens, *spelling, places, *ngrams, data, starts, ends, offsets)
     return Spans(data, starts[: offsets[-1]], ends[: offsets[-1]], offsets)
 
 
@@ -55,7 +55,6 @@ def _write_ngrams(
     spelling: np.ndarray,
     spelling_offsets: np.ndarray,
     places: np.ndarray,
-    separator: int,
     shortest: int,
     longest: int,
     data: np.ndarray,
@@ -64,9 +63,7 @@ def _write_ngrams(
     offsets: np.ndarray,
 ) -> None:
     for at in range(len(ids)):
-        data[copy_bytes(spelling, spelling_offsets[ids[at]], spelling_offsets[ids[at] + 1], data, places[at])] = (
-            separator
-        )
+        data[copy_bytes(spelling, spelling_offsets[ids[at]], spelling_offsets[ids[at] + 1], data, places[at])] = _SPACE
     count = np.uint64(0)
     for document in range(len(documents) - 1):
         for size in range(shortest, longest + 1):

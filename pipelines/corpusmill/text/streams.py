@@ -21,6 +21,10 @@ _CHUNK_BYTES = 256 << 10
 STREAM_BYTES = 256 << 20
 
 
+def _listed_tokens(documents: pa.Array) -> Spans:
+    return whole_strings(documents.flatten())._replace(offsets=list_offsets(documents))
+
+
 class Stream:
     def __init__(self) -> None:
         self.table = StringTable()
@@ -33,30 +37,46 @@ class Stream:
         """Each document's token ids. Documents that are already lists of tokens are used as they are."""
         if is_text(documents.type):
             return self.read_text(documents)
-        return Ragged(self.table.intern(whole_strings(documents.flatten())), list_offsets(documents))
+        spans = _listed_tokens(documents)
+        return Ragged(self.table.intern(spans), spans.offsets)
 
     def read_text(self, texts: pa.Array) -> Ragged:
         raise NotImplementedError
 
 
-def split_and_intern(text: Ragged, split: Callable[[Ragged], Spans], table: StringTable) -> Ragged:
-    def chunks() -> Iterator[Ragged]:
-        for start, stop in cuts(text.offsets, _CHUNK_BYTES):
-            spans = split(Ragged(text.values, text.offsets[start : stop + 1]))
-            yield Ragged(table.intern(spans), spans.offsets)
+class SpanStream(Stream):
+    """A stream whose tokens are spans of some text as they stand, with no work left to do on them."""
 
-    return Ragged.concatenate(list(chunks()))
+    def spans(self, documents: pa.Array) -> Iterator[Spans]:
+        raise NotImplementedError
+
+    def numbered(self, documents: pa.Array, number: Callable[[Spans], np.ndarray]) -> Ragged:
+        return Ragged.concatenate([Ragged(number(spans), spans.offsets) for spans in self.spans(documents)])
+
+    def read(self, documents: pa.Array) -> Ragged:
+        return self.numbered(documents, self.table.intern)
+
+    def read_text(self, texts: pa.Array) -> Ragged:
+        return self.read(texts)
 
 
-class Split(Stream):
+class Split(SpanStream):
     """The pieces that a span kernel finds."""
 
     def __init__(self, split: Callable[[Ragged], Spans]) -> None:
         super().__init__()
         self._split = split
 
-    def read_text(self, texts: pa.Array) -> Ragged:
-        return split_and_intern(padded_bytes(texts), self._split, self.table)
+    def prepare(self, texts: pa.Array) -> pa.Array:
+        return texts
+
+    def spans(self, documents: pa.Array) -> Iterator[Spans]:
+        if not is_text(documents.type):
+            yield _listed_tokens(documents)
+            return
+        text = padded_bytes(self.prepare(documents))
+        for start, stop in cuts(text.offsets, _CHUNK_BYTES):
+            yield self._split(Ragged(text.values, text.offsets[start : stop + 1]))
 
 
 class Expand(Stream):
@@ -160,10 +180,14 @@ class BoundedStream:
         self._open = open_stream
         self._stream = open_stream()
 
-    def read(self, documents: pa.Array) -> Tokens:
+    def current(self) -> Stream:
         if self._stream.nbytes > STREAM_BYTES:
             self._stream = self._open()
-        return Tokens(self._stream.read(documents), self._stream.table)
+        return self._stream
+
+    def read(self, documents: pa.Array) -> Tokens:
+        stream = self.current()
+        return Tokens(stream.read(documents), stream.table)
 
 
 class Numbering:
@@ -179,7 +203,12 @@ class Numbering:
 
     def read(self, documents: pa.Array) -> tuple[Ragged, np.ndarray]:
         """The documents in the stream's ids, and the number of each such id."""
-        ids, table = self._stream.read(documents)
+        stream = self._stream.current()
+        if isinstance(stream, SpanStream):
+            # N-grams are too many and too cheap to be worth a table of their own.
+            numbers, offsets = stream.numbered(documents, self._number)
+            return Ragged(np.arange(len(numbers), dtype=np.int32), offsets), numbers
+        ids, table = stream.read(documents), stream.table
         if table is not self._table:
             self._table, self._known = table, 0
         if len(table) > self._known:
