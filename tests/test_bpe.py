@@ -160,9 +160,9 @@ def test_it_is_a_tokenizer_for_other_methods(model):
 
 
 def test_the_job_writes_ids_and_shards(job, cli, five):
-    job("bpe", five, "out", "--merges", 30, "--end-token", "<end>")
+    job("bpe", five, "out", "--merges", 30, "--end-token", "<end>", "--special-tokens", "[PAD]")
     ids = cm.read("out").table["ids"].to_pylist()
-    assert ids == cm.Bpe(merges=30, end_token="<end>").fit(FIVE).encode(FIVE)
+    assert ids == cm.Bpe(merges=30, special_tokens=["[PAD]", "<end>"], end_token="<end>").fit(FIVE).encode(FIVE)
     cli("export", "out", "shards", "--format", "token-shards")
     flat, offsets = np.fromfile("shards/shard-00000.bin", np.uint16), np.load("shards/shard-00000.offsets.npy")
     assert [part.tolist() for part in np.split(flat, offsets[1:-1])] == ids

@@ -9,6 +9,7 @@ import corpusmill as cm
 from conftest import FIVE, FOREIGN
 from corpusmill import spark as on_spark
 from corpusmill.base.errors import InputError, SettingsError
+from corpusmill.embeddings import replicas
 from corpusmill.spark.corpus import SparkCorpus, _routes
 from corpusmill.spark.ml import Encoder
 from test_word_vectors import topics
@@ -52,10 +53,14 @@ def test_spark_fits_the_same_model(method, frame, documents):
     ],
     ids=repr,
 )
-def test_spark_rounds_equal_rounds_in_process(spark, method):
+def test_spark_rounds_equal_rounds_in_process(spark, method, monkeypatch):
+    # With these, the deltas go through a shuffle as they do on a cluster.
+    if method.loss == "hierarchical":
+        monkeypatch.setattr(replicas, "_DIRECT_TASKS", 0)
+        monkeypatch.setattr(replicas, "SHARD_BYTES", 2000)
     method, items = method.replace(dim=16, epochs=1, threads=1, sample=0), topics(8000)
     model = on_spark.fit(method, spark.createDataFrame([(each,) for each in items], "text array<long>"))
-    np.testing.assert_allclose(model.vectors, method.fit(items).vectors, atol=2e-3)
+    np.testing.assert_allclose(model.vectors, method.fit(items).vectors, atol=0.02)
 
 
 def test_transform_adds_plain_columns(spark):

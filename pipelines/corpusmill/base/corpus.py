@@ -22,6 +22,7 @@ from corpusmill.base.threads import ahead_in_threads, cores, in_threads
 Pair = tuple[int, Any]
 Mapper = Callable[[Iterator[pa.Array]], Iterator[Pair]]
 TableMapper = Callable[[Iterator[pa.RecordBatch]], Iterator[Pair]]
+Combiner = Callable[[Iterator[Pair]], Iterator[Pair]]
 Reducer = Callable[[int, Iterator[Any]], Iterator[Pair]]
 
 
@@ -45,8 +46,11 @@ class Pairs(Protocol):
 
 
 class Groups(Protocol):
-    def reduce(self, reducer: Reducer, only: range | None = None) -> Pairs:
-        """Run `reducer` on the values of each key that has any. Calls with `only` share one shuffle."""
+    def reduce(self, reducer: Reducer, only: range | None = None, combiner: Combiner | None = None) -> Pairs:
+        """Run `reducer` on the values of each key that has any. Calls with `only` share one shuffle.
+
+        With a `combiner`, each slot may take several keys in turn, and pass all their results through it.
+        """
 
 
 class Corpus(Protocol):
@@ -104,7 +108,7 @@ class LocalGroups:
         for key, value in pairs:
             self._groups[key].append(value)
 
-    def reduce(self, reducer: Reducer, only: range | None = None) -> _LocalPairs:
+    def reduce(self, reducer: Reducer, only: range | None = None, combiner: Combiner | None = None) -> _LocalPairs:
         keys = [key for key in sorted(self._groups) if only is None or key in only]
         return _LocalPairs([partial(reducer, key, iter(self._groups[key])) for key in keys])
 

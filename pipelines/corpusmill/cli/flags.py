@@ -91,12 +91,14 @@ def _parse(text: str, kinds: list[Any]) -> Any:
     """Only the shape is settled here. The settings type converts and checks the value."""
     if all(kind is str or isinstance(kind, str) for kind in kinds):
         return text
-    if text.startswith(("{", "[")):
+    is_words = kinds == [tuple[str, ...]]
+    # A list of words is one only with quotes, since [PAD] is a word too.
+    if text.startswith(('["', "['", "[]") if is_words else ("{", "[")):
         from corpusmill.pipeline.files import parse_yaml
 
         return parse_yaml(text, text)
     takes_list = any(typing.get_origin(kind) is tuple for kind in kinds)
-    if takes_list and ("," in text or kinds == [tuple[str, ...]]):
+    if takes_list and ("," in text or is_words):
         return [item.strip() for item in text.split(",") if item.strip()]
     return int(text) if text.isdecimal() and (int in kinds or takes_list) else text
 

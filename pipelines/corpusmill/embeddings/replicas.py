@@ -19,8 +19,8 @@ from corpusmill.base.simd import LANES, aligned_matrix, load, splat, store, tota
 
 # No broadcast or shuffled value comes near the JVM's limit of 2 GB for an array.
 SHARD_BYTES = 128 << 20
-# Up to this many workers send their deltas straight to the driver, which beats a shuffle.
-_DIRECT_WORKERS = 2
+# Up to this many tasks send their deltas straight to the driver, which beats a shuffle.
+_DIRECT_TASKS = 2
 
 
 class Slice(NamedTuple):
@@ -56,7 +56,8 @@ def require_memory(corpus: Corpus, model_bytes: int, workers: int) -> None:
     if workers == 1:
         corpus.require_memory(driver=model_bytes * 3 // 2, task=0, result=0)
     else:
-        corpus.require_memory(driver=4 * model_bytes, task=5 * model_bytes // 2, result=model_bytes * 11 // 10)
+        task = model_bytes * (7 if workers > corpus.slots else 5) // 2
+        corpus.require_memory(driver=4 * model_bytes, task=task, result=model_bytes * 11 // 10)
 
 
 def train_replicas(
@@ -75,10 +76,12 @@ def train_replicas(
     losses = {}
     with contextlib.ExitStack() as stack:
         shared = [stack.enter_context(corpus.share(_to_bfloat16(matrices[s.matrix][s.start : s.stop]))) for s in shards]
-        deltas = slices.reduce(partial(_train_replica, prepare, shards, shared), only=keys)
+        # Where replicas take turns on a slot, they sum their deltas before Spark has to carry them.
+        combiner = partial(_sum_deltas, shards) if len(keys) > corpus.slots else None
+        deltas = slices.reduce(partial(_train_replica, prepare, shards, shared), keys, combiner)
         if corpus.is_in_process:
             arriving: Any = deltas.stream()
-        elif len(keys) <= _DIRECT_WORKERS:
+        elif min(len(keys), corpus.slots) <= _DIRECT_TASKS:
             arriving = deltas.collect()
         else:
             arriving = deltas.shuffle(len(shards)).reduce(partial(_sum_shard, shards)).collect()
@@ -121,18 +124,28 @@ def _train_replica(
 
 
 def _sum_shard(shards: list[_Shard], number: int, values: Iterator[Any]) -> Iterator[Pair]:
-    shard, deltas = shards[number], []
-    for value in values:
-        if isinstance(value, _Delta):
-            deltas.append(value)
-        else:
-            yield number, value
-    change = _no_change(shard.stop - shard.start, shard.width)
     # Float sums depend on their order, and the order of arrival varies.
-    for delta in sorted(deltas, key=lambda delta: delta.worker):
-        _add(delta, change, shard.start)
-    rows = np.flatnonzero(change.workers).astype(np.int32)
-    yield number, _Delta(0, shard.matrix, rows + shard.start, change.total[rows], change.workers[rows])
+    ordered = sorted(values, key=lambda value: getattr(value, "worker", -1))
+    return _sum_deltas(shards, ((number, value) for value in ordered))
+
+
+def _sum_deltas(shards: list[_Shard], pairs: Iterator[Pair]) -> Iterator[Pair]:
+    """One delta for each shard, under the name of its first worker. Losses pass through."""
+    sums: dict[int, tuple[int, Change]] = {}
+    for number, value in pairs:
+        shard = shards[number]
+        if not isinstance(value, _Delta):
+            yield number, value
+            continue
+        if number not in sums:
+            sums[number] = value.worker, _no_change(shard.stop - shard.start, shard.width)
+        _add(value, sums[number][1], shard.start)
+    for number, (worker, change) in sums.items():
+        shard, rows = shards[number], np.flatnonzero(change.workers).astype(np.int32)
+        yield (
+            number,
+            _Delta(worker, shard.matrix, rows + shard.start, _to_bfloat16(change.total[rows]), change.workers[rows]),
+        )
 
 
 def _add(delta: _Delta, change: Change, first_row: int) -> None:

@@ -5,6 +5,7 @@ Pairs travel as rows of (key, route, pickled value). A value is a few large arra
 
 import contextlib
 import functools
+import itertools
 import pickle
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -15,6 +16,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from corpusmill.base.corpus import (
+    Combiner,
     Groups,
     LocalGroups,
     Mapper,
@@ -37,6 +39,11 @@ _DRIVER_BYTES = 64 << 20
 _DRIVER_PARTITIONS = 16
 
 
+def _slots(frame: DataFrame) -> int:
+    context = frame.sparkSession.sparkContext
+    return max(1, context.defaultParallelism // int(context.getConf().get("spark.task.cpus") or 1))
+
+
 class SparkCorpus:
     """A DataFrame whose one column holds the documents. `size` is the bytes of its files, where that is known."""
 
@@ -47,7 +54,7 @@ class SparkCorpus:
         self._texts, self._context = texts, texts.sparkSession.sparkContext
         self.is_one_machine = is_local(texts.sparkSession)
         self.task_threads = int(self._setting("spark.task.cpus") or 1)
-        self.slots = max(1, self._context.defaultParallelism // self.task_threads)
+        self.slots = _slots(texts)
         self._is_small = size is not None and size <= _DRIVER_BYTES and self.slots <= _DRIVER_PARTITIONS
         self.shards = 1 if self._is_small else min(4096, max(2, self.slots, (size or 0) >> 28))
 
@@ -129,8 +136,10 @@ class _SparkGroups:
     def __init__(self, frame: DataFrame, keys: int) -> None:
         self._frame, self._keys = frame, keys
 
-    def reduce(self, reducer: Reducer, only: range | None = None) -> SparkPairs:
-        return _Reduced(self, reducer, only)
+    def reduce(self, reducer: Reducer, only: range | None = None, combiner: Combiner | None = None) -> SparkPairs:
+        if combiner is None:
+            return _Reduced(self, reducer, only)
+        return SparkPairs(self.partitions(only).coalesce(_slots(self._frame)), partial(_reduce, reducer, combiner))
 
     def partitions(self, only: range | None) -> DataFrame:
         if only is None:
@@ -144,7 +153,7 @@ class _SparkGroups:
 
 class _Reduced(SparkPairs):
     def __init__(self, groups: _SparkGroups, reducer: Reducer, only: range | None) -> None:
-        super().__init__(groups.partitions(only), partial(_reduce, reducer))
+        super().__init__(groups.partitions(only), partial(_reduce, reducer, iter))
         self._groups, self._reducer, self._only = groups, reducer, only or range(groups._keys)
 
     def stream(self) -> Iterator[Pair]:
@@ -158,19 +167,9 @@ def _map(mapper: Mapper, arriving: Batches) -> Iterator[Pair]:
     return mapper(documents for batch in arriving for documents in batches(batch.column(0)))
 
 
-def _reduce(reducer: Reducer, arriving: Batches) -> Iterator[Pair]:
-    pairs = _as_pairs(arriving)
-    for key, first in pairs:
-        yield from reducer(key, _values(first, pairs))
-        # A task that leaves input unread loses its Python worker.
-        for _ in pairs:
-            pass
-
-
-def _values(first: Any, rest: Iterator[Pair]) -> Iterator[Any]:
-    yield first
-    for _, value in rest:
-        yield value
+def _reduce(reducer: Reducer, combiner: Combiner, arriving: Batches) -> Iterator[Pair]:
+    groups = itertools.groupby(_as_pairs(arriving), lambda pair: pair[0])
+    return combiner(pair for key, pairs in groups for pair in reducer(key, (value for _, value in pairs)))
 
 
 def _as_pairs(arriving: Iterable[pa.RecordBatch]) -> Iterator[Pair]:
