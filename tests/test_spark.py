@@ -59,7 +59,10 @@ def test_spark_rounds_equal_rounds_in_process(spark, method, monkeypatch):
         monkeypatch.setattr(replicas, "_DIRECT_TASKS", 0)
         monkeypatch.setattr(replicas, "SHARD_BYTES", 2000)
     method, items = method.replace(dim=16, epochs=1, threads=1, sample=0), topics(8000)
+    spark.sparkContext.setJobGroup(repr(method), "")
     model = on_spark.fit(method, spark.createDataFrame([(each,) for each in items], "text array<long>"))
+    # One job counts, and each of four rounds is another.
+    assert len(spark.sparkContext.statusTracker().getJobIdsForGroup(repr(method))) >= 5
     np.testing.assert_allclose(model.vectors, method.fit(items).vectors, atol=0.02)
 
 

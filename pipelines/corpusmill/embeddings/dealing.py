@@ -43,9 +43,11 @@ class Deal(NamedTuple):
         return -(-self.blocks // self.bucket_blocks)
 
 
-def deal(corpus: Corpus, open_reader: OpenReader, plan: Deal) -> Pairs:
+def deal(corpus: Corpus, open_reader: OpenReader, plan: Deal, is_for_driver: bool) -> Pairs:
     """Pairs of (slice, (block number, block))."""
-    return corpus.map(partial(_to_buckets, open_reader, plan)).shuffle(plan.buckets).reduce(partial(_to_blocks, plan))
+    # One key is shuffled on the driver, where the blocks would then stay, and the replicas with them.
+    keys = plan.buckets if is_for_driver else max(2, plan.buckets)
+    return corpus.map(partial(_to_buckets, open_reader, plan)).shuffle(keys).reduce(partial(_to_blocks, plan))
 
 
 def _segments(documents: Ragged) -> Ragged:
