@@ -102,8 +102,7 @@ class Trainer:
         return sum((each for key in keys for each in in_threads(train, spool.places[key], threads)), np.zeros(2))
 
     def _round_together(self, slices: Groups, index: int) -> np.ndarray:
-        first, seed = index % self._tiling.rounds * self._run.workers, (self._settings.seed, index)
-        keys = range(first, first + self._run.workers)
+        keys, seed = self._schedule.slices(index), (self._settings.seed, index)
         warm = self._run.warm_slices(self._schedule, index)
         measured = np.zeros(2)
         if warm and (

@@ -31,6 +31,10 @@ class Schedule(NamedTuple):
     def rounds(self) -> int:
         return self.epochs * self.rounds_per_epoch
 
+    def slices(self, index: int) -> range:
+        first = index % self.rounds_per_epoch * self.workers
+        return range(first, first + self.workers)
+
 
 def choose_threads(settings: Trained, available: int | None = None) -> int:
     return settings.threads if settings.threads != "auto" else available or cores()

@@ -86,12 +86,12 @@ class Trainer:
             return self._run.train(schedule, (self.inputs, self.outputs), run_round, self._plan.rate, hopeless)
 
     def _round_alone(self, spool: Spool, index: int) -> np.ndarray:
-        places = [place for key in self._plan.slices(index) for place in spool.places.get(key, [])]
+        places = [place for key in self._schedule.slices(index) for place in spool.places.get(key, [])]
         matrices, threads = (self.inputs, self.outputs), choose_threads(self._settings)
         return _train_blocks(self._plan, self._objective, index, places, spool.read, threads, matrices)
 
     def _round_together(self, slices: Groups, objective: Shared, index: int) -> np.ndarray:
-        keys, measured = self._plan.slices(index), np.zeros(2)
+        keys, measured = self._schedule.slices(index), np.zeros(2)
         if warm := self._run.warm_slices(self._schedule, index):
             with Spool(slices.reduce(_in_order, only=keys[:warm]).stream()) as spool:
                 measured, keys = self._round_alone(spool, index), keys[warm:]
@@ -116,10 +116,6 @@ class _Plan(NamedTuple):
     schedule: Schedule
     rate: float
     seed: int
-
-    def slices(self, index: int) -> range:
-        first = index % self.schedule.rounds_per_epoch * self.schedule.workers
-        return range(first, first + self.schedule.workers)
 
     def rates(self, index: int, part: int, parts: int) -> tuple[float, float]:
         """The learning rate at the start and the end of one part of a round. It falls linearly to nearly 0."""
