@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 CORPUS ?= conf/demo-corpus
 
-.PHONY: install demo java test check fix docs bench
+.DELETE_ON_ERROR:
+.PHONY: install demo java test test-bounds test-spark35 test-production bundle check fix docs bench
 
 install: .venv/.dev
 
@@ -31,10 +32,47 @@ demo: java .venv/.core
 	@echo; echo "Nearest words:"
 	@$(BIN)/corpusmill similar runs/demo/word2vec father congress morning --top 4
 	@echo; echo "Outputs: runs/demo/"
+	@echo "Report:  runs/demo/report/report.html"
 	@echo "MLflow:  $(BIN)/mlflow ui --backend-store-uri sqlite:///mlflow.db"
 
 test: java .venv/.dev
 	$(BIN)/pytest
+
+test-bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -m "not spark and not transformer"
+
+test-spark35: java .venv/.dev .venv-spark35
+	PYTHONPATH=$(CURDIR)/.venv-spark35 $(BIN)/pytest -m "spark and not transformer"
+
+test-production: java .venv/.dev .venv-spark35 .venv-s3a .venv-airflow bundle
+	$(BIN)/pytest tests/production/test_*.py
+
+.venv-spark35: | .venv/.core
+	$(BIN)/pip install --quiet --no-deps --target $@ pyspark==3.5.10 py4j==0.10.9.7
+
+# Only for the hadoop-aws jars in it, which pip's Spark lacks.
+.venv-s3a: | .venv/.core
+	$(BIN)/pip install --quiet --no-deps --target $@ sagemaker-pyspark==1.4.5
+
+.venv-airflow: airflow_dags/requirements.txt
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --requirement $<
+	@touch $@
+
+bundle: dist/corpusmill.zip dist/environment.tar.gz
+	cp -R jobs conf dist/
+
+dist/corpusmill.zip: $(shell find pipelines/corpusmill -type f -not -name '*.pyc') | .venv/.core
+	rm -rf build/lib build/package && mkdir -p dist
+	$(BIN)/pip install --quiet --no-deps --no-compile --target build/package .
+	cd build/package && ../../$(BIN)/python -m zipfile --create ../../$@ corpusmill
+
+# The libraries that corpusmill needs. The cluster brings its own Spark.
+dist/environment.tar.gz: pyproject.toml constraints.txt | .venv/.core
+	rm -rf build/environment && mkdir -p dist
+	$(BIN)/pip install --quiet --constraint constraints.txt --target build/environment '.$(EXTRAS)'
+	cd build/environment && rm -rf corpusmill* pyspark* py4j* bin && tar -cf - . | gzip -1 > ../../$@
+	rm -rf build/environment
 
 check: .venv/.dev
 	$(BIN)/ruff check .

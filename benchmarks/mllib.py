@@ -45,5 +45,6 @@ def tfidf(corpus: str, output: str, min_df: int, bigrams: bool = False) -> None:
 def word2vec(corpus: str, output: str, partitions: int) -> None:
     from pyspark.ml.feature import Word2Vec
 
+    documents = _words(corpus)
     trainer = Word2Vec(inputCol="words", vectorSize=100, minCount=5, maxIter=5, numPartitions=partitions, seed=1)
-    trainer.fit(_words(corpus)).getVectors().write.parquet(output)
+    trainer.fit(documents).getVectors().write.parquet(output)

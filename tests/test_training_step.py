@@ -65,7 +65,7 @@ def test_updates_follow_the_gradient(parts, architecture, loss, negatives, windo
                 for each in group:
                     expected[0][rows(each)] += gradient @ before[1]
     block = Ragged.from_lengths(np.concatenate(documents).astype(np.int32), np.array([3, 1, 2]))
-    train_block(inputs, outputs, objective, block, (RATE, RATE), seed=0)
+    train_block((inputs, outputs), objective, block, (RATE, RATE), seed=0)
     for trained, start, change in zip((inputs, outputs), before, expected, strict=True):
         np.testing.assert_allclose((trained - start) / RATE, change, atol=0.06 * abs(change).max())
 
@@ -77,7 +77,7 @@ def test_windows_reach_just_as_far_as_asked(window):
     inputs, outputs = aligned_matrix(60, 64), aligned_matrix(60, 64)
     inputs[:, :60] = np.eye(60)
     block = Ragged.from_lengths(np.tile(np.arange(50, dtype=np.int32), 300), np.full(300, 50))
-    train_block(inputs, outputs, objective, block, (1e-7, 1e-7), seed=0)
+    train_block((inputs, outputs), objective, block, (1e-7, 1e-7), seed=0)
     assert np.flatnonzero(outputs[30] > 1e-8).tolist() == [w for w in range(30 - window[0], 31 + window[1]) if w != 30]
 
 

@@ -3,26 +3,31 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from corpusmill.analysis.settings import Align
 from corpusmill.base.errors import CorpusmillError
 from corpusmill.counts.settings import BagOfWords, Cooccurrence, OneHot, Phrases, Sequences, Tfidf, Vocabulary
-from corpusmill.embeddings.settings import FastText, GloVe, Word2Vec
+from corpusmill.embeddings.settings import Contextual, Doc2Vec, FastText, GloVe, Word2Vec
 from corpusmill.text.settings import Bpe, Characters, Clean, Spelling, Whitespace, Words
 
 if TYPE_CHECKING:
+    from corpusmill.analysis.evaluation import evaluate
     from corpusmill.analysis.exchange import export, import_model
     from corpusmill.analysis.outputs import read, read_batches
     from corpusmill.analysis.search import Index
-    from corpusmill.base.model import load
+    from corpusmill.pipeline.registry import load
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Align",
     "BagOfWords",
     "Bpe",
     "Characters",
     "Clean",
+    "Contextual",
     "Cooccurrence",
     "CorpusmillError",
+    "Doc2Vec",
     "FastText",
     "GloVe",
     "Index",
@@ -35,6 +40,7 @@ __all__ = [
     "Whitespace",
     "Word2Vec",
     "Words",
+    "evaluate",
     "export",
     "import_model",
     "load",
@@ -44,10 +50,11 @@ __all__ = [
 
 # These bring NumPy and Arrow, so they load on first use.
 _LATE = {
-    "load": "base.model",
+    "load": "pipeline.registry",
     "read": "analysis.outputs",
     "read_batches": "analysis.outputs",
     "Index": "analysis.search",
+    "evaluate": "analysis.evaluation",
     "export": "analysis.exchange",
     "import_model": "analysis.exchange",
     "SklearnEncoder": "analysis.sklearn_adapter",

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from corpusmill.base.errors import InputError, SettingsError
+from corpusmill.base.folders import part_files
 from corpusmill.base.matrices import cells_to_csr, to_csr, to_dense
 from corpusmill.base.model import load
 
@@ -34,7 +35,7 @@ class JobOutput(NamedTuple):
         path = path.parent if path.name == "data" and (path.parent / "manifest.json").exists() else path
         if not (path / "manifest.json").exists():
             raise InputError(f"{folder} is not the output of a finished job: it has no manifest.json.")
-        files = [partial(pa.OSFile, str(file)) for file in sorted((path / "data").glob("part-*.parquet"))]
+        files = [partial(pa.OSFile, str(file)) for file in part_files(path / "data")]
         if not files:
             raise InputError(f"{path / 'data'} has lost its files. Run the job again.")
         return cls(str(folder), json.loads((path / "manifest.json").read_bytes()), load(path), files)

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from corpusmill.base.documents import Documents, Texts
 from corpusmill.base.errors import SettingsError
+from corpusmill.base.folders import part_files
 from corpusmill.base.threads import ahead_in_threads, cores, in_threads
 
 Pair = tuple[int, Any]
@@ -135,7 +136,7 @@ class LocalCorpus:
         def run(file: Path) -> Iterator[Pair]:
             yield from mapper(pq.ParquetFile(file).iter_batches(1 << 20))
 
-        return _LocalPairs([partial(run, file) for file in sorted(Path(table.removeprefix("file:")).glob("part-*"))])
+        return _LocalPairs([partial(run, file) for file in part_files(table)])
 
     def share(self, value: Any) -> contextlib.AbstractContextManager[Shared]:
         return contextlib.nullcontext(_Held(value))

@@ -14,6 +14,7 @@ from corpusmill.base.threads import cores
 # A list, Arrow array, NumPy array or Series whose items are strings, or lists of strings or integers.
 Texts = Iterable[Any]
 
+MOST_DOCUMENT_BYTES = 256 << 20
 _BATCH_BYTES = 4 << 20
 _BATCH_ROWS = 16_384
 
@@ -29,6 +30,11 @@ def sizes(batch: pa.Array) -> np.ndarray:
 
 def count_empty(batch: pa.Array) -> int:
     return int(np.count_nonzero(np.diff(sizes(batch)) == 0))
+
+
+def require_size(size: int, name: str = "A document") -> None:
+    if size > MOST_DOCUMENT_BYTES:
+        raise InputError(f"{name} has {size:,} bytes, and a document may have {MOST_DOCUMENT_BYTES:,}. Split it.")
 
 
 def as_documents(column: pa.Array, is_valid: bool = False) -> pa.Array:
@@ -49,6 +55,8 @@ def as_documents(column: pa.Array, is_valid: bool = False) -> pa.Array:
         if column.is_null(nan_is_null=True).false_count:
             raise InputError(f"Documents must be strings, or lists of strings or integers, not {kind}.")
         return pa.repeat("", len(column))
+    if column.nbytes > MOST_DOCUMENT_BYTES:
+        require_size(np.diff(sizes(column)).max())
     try:
         column.validate(full=not is_valid)
     except pa.ArrowInvalid:
@@ -68,7 +76,7 @@ def batches(column: pa.Array, most_rows: int = _BATCH_ROWS, is_valid: bool = Fal
 class Documents:
     """Documents in this process, cut into chunks that threads turn into Arrow as they need them."""
 
-    def __init__(self, texts: Texts) -> None:
+    def __init__(self, texts: Texts, is_shared: bool = True) -> None:
         if isinstance(texts, str | bytes):
             raise InputError("Pass a list of texts, not one string: [text].")
         if hasattr(texts, "sparkSession"):
@@ -76,7 +84,7 @@ class Documents:
         if hasattr(texts, "columns") or isinstance(texts, dict):
             raise InputError("Pass the column that holds the texts, not the whole table.")
         self._items: Any = texts if isinstance(texts, list | pa.Array | pa.ChunkedArray) else list(texts)
-        self._step = min(_BATCH_ROWS, max(16, len(self._items) // (8 * cores())))
+        self._step = min(_BATCH_ROWS, max(16, len(self._items) // (8 * cores()))) if is_shared else _BATCH_ROWS
         self.chunks = range(0, len(self._items), self._step)
 
     def __len__(self) -> int:

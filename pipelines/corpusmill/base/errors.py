@@ -32,6 +32,10 @@ class DivergenceError(CorpusmillError):
     """Training blew up."""
 
 
+class QualityError(CorpusmillError):
+    """A model scores below the minimum."""
+
+
 class UnknownWordError(CorpusmillError, KeyError):
     """A word has no vector."""
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 SPARSE_COLUMNS = pa.schema([("indices", pa.list_(pa.int32())), ("values", pa.list_(pa.float32()))])
+DENSE_COLUMNS = pa.schema([("vector", pa.list_(pa.float32()))])
 
 
 def flat(chunks: list[pa.Array]) -> np.ndarray:

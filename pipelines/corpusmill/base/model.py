@@ -52,6 +52,10 @@ class Model(Fitted):
     removes_documents = False
     # The most documents that an encoder gets at once.
     batch_rows = 16_384
+    # If so, encoding costs far more than moving the text, and one encoder uses all the cores that it is given.
+    is_costly = False
+    # The GPUs that Spark gave the task; outside Spark, None.
+    gpus: list[str] | None = None
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings
@@ -71,6 +75,11 @@ class Model(Fitted):
     def restore(cls, settings: Any, contents: Contents) -> Self:
         """The reverse of `contents`. It checks whatever kernels will trust, and raises ValueError."""
         raise NotImplementedError
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether fitting its settings on its corpus would make it again, as it would not an imported model."""
+        return True
 
     def document_columns(self) -> pa.Schema:
         if not self.columns:
@@ -103,20 +112,20 @@ class Model(Fitted):
         yield encoder
         self._idle_encoders.append(encoder)
 
-    def _encode(self, texts: "Texts") -> list[list[pa.Array]]:
+    def encoded(self, texts: "Texts") -> list[list[pa.Array]]:
         """Each output column in chunks, computed on threads."""
         from corpusmill.base.documents import Documents
         from corpusmill.base.monitor import log
         from corpusmill.base.threads import in_threads
 
-        documents, schema = Documents(texts), self.document_columns()
+        documents, schema = Documents(texts, is_shared=not self.is_costly), self.document_columns()
 
         def encode_chunk(chunk: int) -> tuple[list[list[pa.Array]], Counter[str]]:
             tally: Counter[str] = Counter()
             with self.borrowed_encoder() as encoder:
                 return [encoder(batch, tally) for batch in documents.read(chunk, self.batch_rows)], tally
 
-        results = in_threads(encode_chunk, documents.chunks)
+        results = in_threads(encode_chunk, documents.chunks, 1 if self.is_costly else None)
         for name, count in sum((tally for _, tally in results), Counter[str]()).items():
             log.warning("%s: %d", name.replace("_", " "), count)
         encoded = [columns for chunk, _ in results for columns in chunk] or [

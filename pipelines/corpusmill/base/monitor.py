@@ -23,6 +23,10 @@ class Monitor:
     def warn(self, message: str) -> None:
         log.warning(message)
 
+    def result(self, line: str) -> None:
+        """What the user asked to see."""
+        log.info(line)
+
     def save_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Keep the state that a later run can go on from."""
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from corpusmill.base.errors import InputError, SettingsError, suggestion
+from corpusmill.base.errors import SettingsError, suggestion
 
 if TYPE_CHECKING:
     from corpusmill.base.corpus import Corpus
@@ -94,6 +94,7 @@ class Method(Settings):
     """The settings of something that is fitted on a corpus."""
 
     kinds: ClassVar[dict[str, type[Method]]] = {}
+    reads_corpus: ClassVar[bool] = True
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -104,6 +105,10 @@ class Method(Settings):
     def model_type(cls) -> type[Model]:
         """The class that holds the fitted result. Overrides import it late, since it brings NumPy and Numba."""
         raise NotImplementedError
+
+    def named_files(self) -> list[Path]:
+        """Files that the result depends on, and whose content the options do not hold."""
+        return []
 
     def fit(self, texts: Texts, *, monitor: Monitor | None = None) -> Any:
         """Fit in this process, on a list, Arrow array or Series of texts, or of lists of tokens or item ids."""
@@ -124,18 +129,3 @@ def load_if_path(value: Any) -> Any:
 
         return load(value)
     return value
-
-
-def read_text(path: str | os.PathLike[str]) -> str:
-    """A small UTF-8 file that a user wrote."""
-    try:
-        return Path(path).read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 at byte {error.start}. Save it as UTF-8.") from None
-
-
-def read_word_list(path: str | os.PathLike[str]) -> tuple[str, ...]:
-    """The lines of a file, trimmed, without the blank ones."""
-    return tuple(word for line in read_text(path).split("\n") if (word := line.strip()))

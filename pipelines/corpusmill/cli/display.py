@@ -25,7 +25,11 @@ class Display(Monitor):
         label = progress.TextColumn("{task.description}", markup=False)
         columns = progress.SpinnerColumn(), label, progress.BarColumn(), progress.TaskProgressColumn()
         bar = progress.Progress(
-            *columns, progress.TimeElapsedColumn(), console=console.Console(stderr=True), transient=True
+            *columns,
+            progress.TimeElapsedColumn(),
+            console=console.Console(stderr=True),
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
         )
         with bar as self._bar:
             self._task = bar.add_task(name, total=None)
@@ -42,6 +46,9 @@ class Display(Monitor):
         elif activity != self._activity:
             print(f"[{self.seconds:6.1f} s] {self._stage}: {activity}", file=sys.stderr, flush=True)
         self._activity = activity
+
+    def result(self, line: str) -> None:
+        print(line, flush=True)
 
     def warn(self, message: str) -> None:
         log.warning("%s: %s", self._stage, message)

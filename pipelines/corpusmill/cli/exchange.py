@@ -3,8 +3,9 @@
 from corpusmill.analysis import exchange
 from corpusmill.base.errors import OutputError
 from corpusmill.cli.flags import Parser
-from corpusmill.pipeline.models import open_output
-from corpusmill.spark.storage import locate, open_model
+from corpusmill.cli.jobs import MODEL_HELP
+from corpusmill.pipeline.models import open_model, open_output
+from corpusmill.spark.storage import locate
 
 
 def _add_format(parser: Parser, names: list[str]) -> None:
@@ -14,7 +15,7 @@ def _add_format(parser: Parser, names: list[str]) -> None:
 
 
 def export(parser: Parser, words: list[str]) -> None:
-    parser.add_argument("MODEL", help="a job's OUTPUT, or a model folder")
+    parser.add_argument("MODEL", help=MODEL_HELP)
     parser.add_argument("FILE")
     _add_format(parser, list(exchange.FORMATS))
     parser.add_argument("--spaces", metavar="TEXT", help="write this for each space in a word, instead of refusing it")

@@ -60,10 +60,11 @@ def shown(default: Any) -> str:
     return ",".join(map(str, default)) if isinstance(default, tuple) else str(default).lower()
 
 
-def add_flags(parser: Parser, settings: type[Settings], title: str) -> None:
+def add_flags(parser: Parser, settings: type[Settings], title: str, without: tuple[str, ...] = ()) -> None:
     group = parser.add_argument_group(title)
     for name, field in settings.model_fields.items():
-        _add_flag(group, f"{settings.kind}.{name}", [name], field)
+        if name not in without:
+            _add_flag(group, f"{settings.kind}.{name}", [name], field)
     if "tokenizer" in settings.model_fields:
         group = parser.add_argument_group("tokenizer options (also as --tokenizer.NAME)")
         fields = {name: field for each in reversed(TOKENIZERS.values()) for name, field in each.model_fields.items()}
@@ -81,6 +82,7 @@ def _add_flag(group: Any, destination: str, names: list[str], field: FieldInfo) 
     else:
         is_choice = all(isinstance(kind, str) for kind in kinds)
         options["metavar"] = "|".join(kinds) if is_choice else "N" if int in kinds or float in kinds else "VALUE"
+        options["action"] = "extend" if kinds == [tuple[str, ...]] else "store"
         options["type"] = lambda text: _parse(text, kinds)
     for at, name in enumerate(names):
         text = f"{field.description}{default}".replace("%", "%%") if at == 0 else argparse.SUPPRESS
@@ -94,7 +96,7 @@ def _parse(text: str, kinds: list[Any]) -> Any:
     is_words = kinds == [tuple[str, ...]]
     # A list of words is one only with quotes, since [PAD] is a word too.
     if text.startswith(('["', "['", "[]") if is_words else ("{", "[")):
-        from corpusmill.pipeline.files import parse_yaml
+        from corpusmill.pipeline.yaml_text import parse_yaml
 
         return parse_yaml(text, text)
     takes_list = any(typing.get_origin(kind) is tuple for kind in kinds)

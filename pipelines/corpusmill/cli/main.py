@@ -10,17 +10,23 @@ from typing import NoReturn
 
 from corpusmill import __version__
 from corpusmill.base.errors import CorpusmillError, SettingsError, suggestion
+from corpusmill.base.secrets import without_secrets
 from corpusmill.base.settings import Method
 from corpusmill.cli.flags import Parser
 
 # Each is a function of that name in a module of this package.
 _COMMANDS = {
+    "init": ("starter", "Write a commented pipeline file to start from."),
     "run": ("jobs", "Run the stages of a pipeline file."),
     "encode": ("jobs", "Apply a fitted model to new documents."),
     "similar": ("queries", "Show the words nearest to a word."),
     "analogy": ("queries", "A is to B as C is to what?"),
+    "translate": ("queries", "Show a word's translations, by an aligned model."),
     "search": ("queries", "Find the documents that best match a query or a document."),
     "top-terms": ("queries", "Show documents' heaviest terms."),
+    "evaluate": ("judging", "Score models on word similarity, analogies or classification."),
+    "report": ("judging", "Write a pipeline's results as one HTML page."),
+    "register": ("judging", "Register a model in MLflow."),
     "export": ("exchange", "Write a model in another program's format."),
     "import": ("exchange", "Make a model from another program's file."),
 }
@@ -61,7 +67,7 @@ def run(words: Sequence[str]) -> int:
     except (CorpusmillError, OSError, MemoryError) as error:
         if "--debug" in words:
             raise
-        print(f"Error: {str(error) or 'Out of memory.'}", file=sys.stderr)
+        print(f"Error: {without_secrets(str(error)) or 'Out of memory.'}", file=sys.stderr)
         return 2 if isinstance(error, SettingsError) else 1
     except KeyboardInterrupt:
         print("Interrupted. The same command resumes.", file=sys.stderr)

@@ -1,11 +1,12 @@
 """The commands that ask a model or an output a question."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from corpusmill.base.errors import ModelError, SettingsError
 from corpusmill.cli.flags import Parser
-from corpusmill.spark.storage import open_model
+from corpusmill.cli.jobs import MODEL_HELP
+from corpusmill.pipeline.models import open_model, open_output
 
 
 def _add_top(parser: Parser) -> None:
@@ -27,17 +28,30 @@ def _show(scored: Iterable[tuple[str, float]], heading: str | None = None) -> No
 
 
 def similar(parser: Parser, words: list[str]) -> None:
-    parser.add_argument("MODEL", help="a job's OUTPUT, or a model folder")
+    _for_each_word(parser, words, lambda uri: _vectors(uri).most_similar)
+
+
+def translate(parser: Parser, words: list[str]) -> None:
+    def translator(uri: str) -> Any:
+        if not hasattr(model := open_model(uri), "translate"):
+            raise ModelError(f"{uri} is a {model.settings.kind} model. Give the OUTPUT of corpusmill align.")
+        return model.translate
+
+    _for_each_word(parser, words, translator)
+
+
+def _for_each_word(parser: Parser, words: list[str], open_question: Callable[[str], Any]) -> None:
+    parser.add_argument("MODEL", help=MODEL_HELP)
     parser.add_argument("WORD", nargs="+")
     _add_top(parser)
     arguments = parser.read(words)
-    answers = _vectors(arguments.MODEL).most_similar(arguments.WORD, arguments.top)
+    answers = open_question(arguments.MODEL)(arguments.WORD, arguments.top)
     for word, neighbours in zip(arguments.WORD, answers, strict=True):
         _show(neighbours, word if len(answers) > 1 else None)
 
 
 def analogy(parser: Parser, words: list[str]) -> None:
-    parser.add_argument("MODEL", help="a job's OUTPUT, or a model folder")
+    parser.add_argument("MODEL", help=MODEL_HELP)
     for name in "ABC":
         parser.add_argument(name)
     _add_top(parser)
@@ -47,9 +61,8 @@ def analogy(parser: Parser, words: list[str]) -> None:
 
 def search(parser: Parser, words: list[str]) -> None:
     from corpusmill.analysis.search import search_output
-    from corpusmill.pipeline.models import open_output
 
-    parser.add_argument("OUTPUT", help="the output of a bow, tfidf or encode job")
+    parser.add_argument("OUTPUT", help="the output of a job that gives each document a vector")
     parser.add_argument("QUERY", nargs="*")
     parser.add_argument("--like", metavar="ID", help="search with the document of this id")
     parser.add_argument("--model", metavar="MODEL", help="encode the query with this; it must be the data's own model")
@@ -65,7 +78,6 @@ def search(parser: Parser, words: list[str]) -> None:
 
 def top_terms(parser: Parser, words: list[str]) -> None:
     from corpusmill.analysis.search import top_terms_of_output
-    from corpusmill.pipeline.models import open_output
 
     parser.add_argument("OUTPUT", help="the output of a bow, tfidf or encode job")
     parser.add_argument("ID", nargs="*", help="the documents to show (default: all)")

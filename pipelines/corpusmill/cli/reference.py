@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 from pydantic.fields import FieldInfo
 
+from corpusmill.analysis.settings import Evaluation
 from corpusmill.base.settings import Method, Settings
 from corpusmill.cli.flags import members, shown
 from corpusmill.counts.settings import Counted
+from corpusmill.pipeline.registry import Registration
 from corpusmill.pipeline.tracking import Tracking
 from corpusmill.spark.sources import Reading
 from corpusmill.text.settings import TOKENIZERS
@@ -23,7 +25,7 @@ def _table(fields: dict[str, FieldInfo]) -> Iterator[str]:
     for name, field in fields.items():
         kinds = list(members(field.annotation))
         choices = f" One of `{'`, `'.join(kinds)}`." if all(isinstance(kind, str) for kind in kinds) else ""
-        default = "" if field.default in (None, ()) else f"`{shown(field.default)}`"
+        default = "" if field.default in (None, (), "") else f"`{shown(field.default)}`"
         meaning = str(field.description).replace("<", "\\<")
         yield f"| `{name}` | {default} | {meaning}{choices} |"
 
@@ -39,6 +41,7 @@ def _section(title: str, settings: type[Settings]) -> str:
 
 def reference() -> str:
     sections = [_section(f"`{kind}` (`{method.__name__}`)", method) for kind, method in sorted(Method.kinds.items())]
+    sections += [_section(f"`{each.kind}`", each) for each in (Evaluation, Registration)]
     sections.append(_section("Vocabulary options", Counted))
     sections += [_section(f"Tokenizer `{kind}` (`{each.__name__}`)", each) for kind, each in TOKENIZERS.items()]
     return "\n".join([_INTRODUCTION, *sections, _section("Reading", Reading), _section("MLflow", Tracking)])

@@ -80,7 +80,7 @@ class BagModel(Model):
 
     def transform(self, texts: Texts) -> csr_matrix:
         """A float32 row for each text."""
-        indices, values = self._encode(texts)
+        indices, values = self.encoded(texts)
         return to_csr(indices, values, self.width)
 
     @cached_property

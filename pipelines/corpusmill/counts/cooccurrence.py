@@ -4,7 +4,6 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from numba import uint64
 
 from corpusmill.base.corpus import Corpus, Pair, Pairs
 from corpusmill.base.errors import InputError, ModelError
+from corpusmill.base.folders import part_files
 from corpusmill.base.jit import kernel
 from corpusmill.base.machine import fold
 from corpusmill.base.matrices import cells_to_csr
@@ -107,7 +107,7 @@ class CooccurrenceModel(WithVocabulary):
         elif not cells.startswith("file:"):
             raise ModelError(f"The matrix at {cells} is not on this machine. Copy the job's OUTPUT here, or use Spark.")
         else:
-            for file in sorted(Path(cells.removeprefix("file:")).glob("part-*.parquet")):
+            for file in part_files(cells):
                 yield from pq.ParquetFile(file).iter_batches(1 << 20)
 
     def _table(self) -> pa.Table:

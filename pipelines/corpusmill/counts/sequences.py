@@ -63,7 +63,7 @@ class SequencesModel(WithVocabulary):
 
     def transform(self, texts: Texts) -> np.ndarray:
         """An int32 row of `length` ids for each text. The number of truncated texts is logged."""
-        return to_dense(self._encode(texts)[0], self.length)
+        return to_dense(self.encoded(texts)[0], self.length)
 
     def decode(self, rows: Iterable[Any]) -> Any:
         """Each row's tokens, without the padding; or, given one row, its tokens."""
@@ -127,7 +127,7 @@ class OneHotModel(WithVocabulary):
 
     def transform_with_offsets(self, texts: Texts) -> tuple[csr_matrix, np.ndarray]:
         """The same, and where each text's rows start: text i has `matrix[offsets[i]:offsets[i + 1]]`."""
-        _, indices, values = self._encode(texts)
+        _, indices, values = self.encoded(texts)
         offsets = np.cumsum(np.concatenate([[0], *(np.diff(chunk.offsets) for chunk in indices)]))
         return to_csr(
             [chunk.flatten() for chunk in indices], [chunk.flatten() for chunk in values], self.width

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from corpusmill.base.settings import Fitted, Settings, load_if_path, option, read_word_list
+from corpusmill.base.settings import Fitted, Settings, load_if_path, option
+from corpusmill.base.small_files import read_word_list
 from corpusmill.text.settings import Tokenized, Whitespace, Words
 
 if TYPE_CHECKING:

@@ -102,19 +102,16 @@ class Trainer:
         return sum((each for key in keys for each in in_threads(train, spool.places[key], threads)), np.zeros(2))
 
     def _round_together(self, slices: Groups, index: int) -> np.ndarray:
-        keys, seed = self._schedule.slices(index), (self._settings.seed, index)
-        warm = self._run.warm_slices(self._schedule, index)
+        (warm, replicated), seed = self._run.slices(self._schedule, index), (self._settings.seed, index)
         measured = np.zeros(2)
-        if warm and (
-            groups := [t for _, t in slices.reduce(partial(_assembled, self._tiling), only=keys[:warm]).stream()]
-        ):
+        if warm and (groups := [t for _, t in slices.reduce(partial(_assembled, self._tiling), only=warm).stream()]):
             threads = choose_threads(self._settings)
             measured += _train_diagonals(self._step, self._tiling, together(groups), seed, threads, self._matrices)
-        if keys[warm:]:
+        if replicated:
             threads = choose_threads(self._settings, self._corpus.task_threads)
             prepare = partial(_prepare_slice, self._step, self._tiling, seed, threads)
             self._matrices[3].reshape(-1, 4)[:, USE] = 0
-            changes, replicas = train_replicas(self._corpus, slices, keys[warm:], self._matrices, prepare)
+            changes, replicas = train_replicas(self._corpus, slices, replicated, self._matrices, prepare)
             self._merge(changes)
             measured += replicas
         return measured

@@ -1,12 +1,13 @@
-"""Fitted GloVe, Word2Vec and FastText models. The last two keep what further training needs."""
+"""Fitted GloVe, Word2Vec, FastText and Doc2Vec models. The last three keep what further training needs."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.base.model import Contents, require
+from corpusmill.base.model import Contents, Model, require
 from corpusmill.base.monitor import Monitor
 from corpusmill.counts.vocabulary import learn_vocabulary
 from corpusmill.embeddings.vectors import WordVectors
@@ -15,6 +16,8 @@ from corpusmill.text.lexicon import Lexicon
 if TYPE_CHECKING:
     from corpusmill.base.corpus import Corpus
     from corpusmill.base.documents import Texts
+    from corpusmill.base.ragged import Ragged
+    from corpusmill.embeddings.doc2vec import Inference
     from corpusmill.embeddings.word2vec import Trainer
 
 
@@ -134,6 +137,40 @@ class FastTextModel(Word2VecModel):
         return cls(
             settings, Lexicon.restore(contents), *word2vec, inputs=contents["inputs"], buckets=contents["buckets"]
         )
+
+
+class Doc2VecModel(Word2VecModel):
+    """It holds no document's vector: `transform` infers each from its text.
+
+    DM's `vectors` are its context words'. DBOW has none, so a word's is that of a document of this one word.
+    """
+
+    rows = Model.rows
+
+    @classmethod
+    def learn(cls, settings: Any, corpus: "Corpus", monitor: Monitor) -> Self:
+        from corpusmill.embeddings.doc2vec import Inference, Trainer
+
+        earlier, dim = settings.start_from, settings.dim
+        vocabulary = learn_vocabulary(settings, corpus, monitor, None if earlier is None else earlier.vocabulary)
+        trainer = Trainer(settings, vocabulary, corpus, monitor)
+        if earlier is not None:
+            earlier._hand_over(trainer, earlier.vectors[: len(trainer.inputs)])
+        losses = trainer.train()
+        vectors, outputs = trainer.inputs[:, :dim], trainer.outputs[:, :dim]
+        if settings.architecture == "dbow":
+            vectors = Inference(settings, vocabulary.counts, vectors, outputs).of_words()
+        # The counts stay those of the last training, since inference must draw its noise and build its tree from them.
+        return cls(settings, vocabulary, vectors, losses, outputs)
+
+    @cached_property
+    def _inference(self) -> "Inference":
+        from corpusmill.embeddings.doc2vec import Inference
+
+        return Inference(self.settings, self.vocabulary.counts, self.vectors, self.outputs)
+
+    def _document_vectors(self, words: "Ragged") -> np.ndarray:
+        return self._inference.of_documents(words)
 
 
 def _with_earlier_counts(vocabulary: Lexicon, earlier: WordVectors | None) -> Lexicon:

@@ -6,10 +6,10 @@ import numpy as np
 
 from corpusmill.base.errors import SettingsError
 from corpusmill.base.ragged import Ragged
+from corpusmill.embeddings.prediction import LOSSES, Objective
 from corpusmill.embeddings.sampling import alias_table, huffman_paths, keep_odds
 from corpusmill.embeddings.settings import Predictive
 from corpusmill.embeddings.step import GROUP
-from corpusmill.embeddings.windows import LOSSES, Objective
 
 NO_ROWS = Ragged(np.zeros(0, np.int32), np.zeros(1, np.int64))
 # Scores of a word against a context over a whole run: about a day of one core.
@@ -38,6 +38,7 @@ def learning_rate(settings: Predictive) -> float:
 def build_objective(settings: Predictive, counts: np.ndarray, parts: Ragged) -> tuple[Objective, Usage]:
     odds = keep_odds(counts, settings.sample)
     kept, contexts = counts * odds, sum((side + 1) / 2 for side in settings.window if side)
+    contexts = 1 if settings.architecture == "dbow" else contexts
     alias: np.ndarray = np.zeros((0, 2), np.uint32)
     top: np.ndarray = np.zeros(0, np.int32)
     paths = NO_ROWS
@@ -62,7 +63,7 @@ def build_objective(settings: Predictive, counts: np.ndarray, parts: Ragged) -> 
                 "all, which cannot finish. Use loss='negative' or 'hierarchical', or lower max_size."
             )
     keep = (odds * (2**32 - 1)).astype(np.uint32)
-    is_cbow, loss = settings.architecture == "cbow", LOSSES.index(settings.loss)
+    is_cbow, loss = settings.architecture in ("cbow", "dm"), LOSSES.index(settings.loss)
     shape = is_cbow, loss, settings.negatives, settings.window[0], settings.window[1], most_targets
     objective = Objective(*shape, keep, alias, paths, top, parts)
     return objective, Usage(kept, scored, contexts)

@@ -24,7 +24,10 @@ _DIRECT_TASKS = 2
 
 
 class Slice(NamedTuple):
-    """A worker's share of a round: the rows of each matrix that it may change, and the training itself."""
+    """A worker's share of a round: the rows of the first matrices that it may change, and the training itself.
+
+    Of the other matrices, it may change any row.
+    """
 
     rows: Sequence[np.ndarray]
     train: Callable[[Sequence[np.ndarray]], np.ndarray]
@@ -113,7 +116,8 @@ def _train_replica(
     work = prepare(key, blocks)
     shapes = {shard.matrix: (shard.stop, shard.width) for shard in shards}
     replica = [aligned_matrix(*shape) for shape in shapes.values()]
-    used = [work.rows[s.matrix][slice(*np.searchsorted(work.rows[s.matrix], [s.start, s.stop]))] for s in shards]
+    wanted = [*work.rows, *(np.arange(len(matrix)) for matrix in replica[len(work.rows) :])]
+    used = [wanted[s.matrix][slice(*np.searchsorted(wanted[s.matrix], [s.start, s.stop]))] for s in shards]
     for shard, base, rows in zip(shards, shared, used, strict=True):
         _copy_rows(frozen(base.value), shard.start, rows, replica[shard.matrix])
     yield 0, {key: work.train(replica)}

@@ -69,6 +69,11 @@ class Run:
         else:
             self.workers = max(1, min(corpus.slots, _MOST_AUTO_WORKERS, self._tokens // _TOKENS_FOR_A_WORKER))
 
+    def slices(self, schedule: Schedule, index: int) -> tuple[range, range]:
+        """A round's slices: those that one replica trains on alone, and those that get a replica each."""
+        keys, warm = schedule.slices(index), self.warm_slices(schedule, index)
+        return keys[:warm], keys[warm:]
+
     def warm_slices(self, schedule: Schedule, index: int) -> int:
         """How many of this round's slices one replica trains on alone, before the others join.
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
-from corpusmill.base.settings import Fitted, load_if_path, option
+from corpusmill.base.settings import Fitted, Method, Settings, load_if_path, option
 from corpusmill.counts.settings import Paired, Positive, Window, Windowed
 
 if TYPE_CHECKING:
@@ -31,18 +33,23 @@ class Trained(Windowed):
     warm_tokens: int = option(
         25_000_000, "Tokens that one replica trains on before the others join; at most a fifth of the run.", ge=0
     )
-    pooling: Literal["mean", "tfidf"] = option("mean", "How a document's words are averaged: plainly, or by TF-IDF.")
     seed: int = option(1, "The seed of every random choice.", ge=0, lt=2**32)
     checkpoint_seconds: float = option(
         300, "The least time between checkpoints. 0 writes one after each round.", ge=0, affects_result=False
     )
 
 
+class Pooled(Settings):
+    """Word vectors, which encode a document as the mean of its words."""
+
+    pooling: Literal["mean", "tfidf"] = option("mean", "How a document's words are averaged: plainly, or by TF-IDF.")
+
+
 class Predictive(Trained):
     """Word2Vec and its relatives."""
 
     window: Window = option((5, 5), "How far context reaches: one size, or backward,forward.")
-    architecture: Literal["skipgram", "cbow"] = option("skipgram", "Predict from each context word, or their mean.")
+    architecture: str
     loss: Literal["negative", "hierarchical", "softmax"] = option(
         "negative", "Negative sampling, Huffman-tree softmax, or the exact softmax for small vocabularies."
     )
@@ -66,6 +73,8 @@ class Predictive(Trained):
         shape = {
             name: value for name, value in earlier.settings if name in ("dim", "loss", "min_n", "max_n", "buckets")
         }
+        if cls.kind == "doc2vec":
+            shape["architecture"] = earlier.settings.architecture
         for name, value in shape.items():
             if options.get(name, value) != value:
                 raise ValueError(f"{name}={options[name]!r} differs from start_from's {value!r}. Leave it out.")
@@ -73,7 +82,11 @@ class Predictive(Trained):
         return shape | habits | options | {"start_from": earlier}
 
 
-class Word2Vec(Predictive):
+class WordPredictive(Pooled, Predictive):
+    architecture: Literal["skipgram", "cbow"] = option("skipgram", "Predict from each context word, or their mean.")
+
+
+class Word2Vec(WordPredictive):
     """Train word vectors by skip-gram or CBOW."""
 
     kind: ClassVar[str] = "word2vec"
@@ -85,7 +98,7 @@ class Word2Vec(Predictive):
         return Word2VecModel
 
 
-class FastText(Predictive):
+class FastText(WordPredictive):
     """Train vectors of words and their character n-grams, which give unseen words a vector too."""
 
     kind: ClassVar[str] = "fasttext"
@@ -108,7 +121,22 @@ class FastText(Predictive):
         return FastTextModel
 
 
-class GloVe(Trained, Paired):
+class Doc2Vec(Predictive):
+    """Train a model that gives each document the vector that best predicts its words."""
+
+    kind: ClassVar[str] = "doc2vec"
+
+    architecture: Literal["dbow", "dm"] = option("dbow", "Predict from the document alone, or with the context words.")
+    passes: int = option(5, "Passes over a document that find its vector, once the model is trained.", ge=1, le=1000)
+
+    @classmethod
+    def model_type(cls) -> type[Model]:
+        from corpusmill.embeddings.models import Doc2VecModel
+
+        return Doc2VecModel
+
+
+class GloVe(Pooled, Trained, Paired):
     """Train word vectors by weighted least squares on the logarithms of co-occurrence counts."""
 
     kind: ClassVar[str] = "glove"
@@ -141,3 +169,45 @@ class GloVe(Trained, Paired):
         from corpusmill.embeddings.models import GloVeModel
 
         return GloVeModel
+
+
+class Contextual(Method):
+    """Embed documents, or words in context, with a pretrained transformer. Needs the extra `contextual`."""
+
+    kind: ClassVar[str] = "contextual"
+
+    model: str = option("sentence-transformers/all-MiniLM-L6-v2", "A name on the Hugging Face hub, or a folder.")
+    revision: str | None = option(None, "The model's branch, tag or commit on the hub.")
+    level: Literal["document", "word"] = option("document", "One vector a document, or one a word with its span.")
+    layer: int = option(-1, "The layer to read: 0 is the input embeddings, and -1 the last.")
+    pooling: Literal["auto", "mean", "cls", "max", "last"] = option(
+        "auto", "How tokens become a document's vector. auto is the model's own way."
+    )
+    long_documents: Literal["pool", "truncate", "fail"] = option(
+        "pool", "A document past max_tokens is cut into windows whose vectors are pooled, or cut short, or refused."
+    )
+    max_tokens: int | None = option(None, "The tokens in a window. By default, the model's limit.", ge=8)
+    prompt: str | None = option(None, "Text to put before each document, such as 'query: '. By default, the model's.")
+    precision: Literal["float32", "bfloat16"] = option(
+        "float32", "bfloat16 is faster on a GPU, and on a CPU with AVX-512 BF16 or AMX."
+    )
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _accept_paths(cls, value: Any) -> Any:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    @model_validator(mode="after")
+    def _check_pooling(self) -> Self:
+        if self.level == "word" and self.pooling != "auto":
+            raise ValueError("pooling has no effect with level='word': a word is the mean of its tokens. Leave it out.")
+        return self
+
+    def named_files(self) -> list[Path]:
+        return sorted(path for path in Path(self.model).expanduser().rglob("*") if path.is_file())
+
+    @classmethod
+    def model_type(cls) -> type[Model]:
+        from corpusmill.embeddings.contextual import ContextualModel
+
+        return ContextualModel

@@ -103,3 +103,14 @@ def update(
         store(outputs, t3 + d, load(outputs, t3 + d) + d3)
         store(outputs, t4 + d, load(outputs, t4 + d) + d4)
         store(outputs, t5 + d, load(outputs, t5 + d) + d5)
+
+
+@inline
+def pull(vector: np.ndarray, outputs: np.ndarray, targets: np.ndarray, work: np.ndarray) -> None:
+    """The half of `update` that changes one input, for when the outputs are fixed."""
+    width = outputs.shape[1]
+    for d in range(0, width, LANES):
+        moved = load(vector, d)
+        for t in range(GROUP):
+            moved += splat(work[0, t]) * load(outputs, targets[t] * width + d)
+        store(vector, d, moved)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from corpusmill.base.errors import InputError
 from corpusmill.base.matrices import from_dense
-from corpusmill.base.settings import read_text
+from corpusmill.base.small_files import read_text
 from corpusmill.embeddings.models import Word2VecModel
 from corpusmill.embeddings.settings import Word2Vec
 from corpusmill.embeddings.vectors import WordVectors

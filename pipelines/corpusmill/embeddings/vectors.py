@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.base.errors import SettingsError, UnknownWordError
-from corpusmill.base.matrices import from_dense, to_dense, unit
+from corpusmill.base.matrices import DENSE_COLUMNS, from_dense, to_dense, unit
 from corpusmill.base.model import Contents, Encoder, require
 from corpusmill.counts.vocabulary import WithVocabulary, numbering
 from corpusmill.text.lexicon import Lexicon
 
 if TYPE_CHECKING:
     from corpusmill.base.documents import Texts
+    from corpusmill.base.ragged import Ragged
 
 Word = str | int
 Neighbours = list[tuple[str, float]]
@@ -24,15 +25,34 @@ _SCORES_AT_ONCE = 1 << 24
 _NUMBERS_IN_A_FILE = 1 << 25
 
 
+def best_columns(scores: np.ndarray, top: int) -> np.ndarray:
+    """The positions of the highest scores, in order."""
+    if top < 1:
+        raise SettingsError(f"top={top} is not allowed: it should be 1 or more.")
+    # Any `top` scores bound the best from below, which leaves few to sort.
+    top, sample = min(top, len(scores)), scores[:: max(1, len(scores) // (64 * top))]
+    best = np.flatnonzero(scores >= np.partition(sample, -top)[-top])
+    return best[np.argsort(-scores[best], kind="stable")[:top]]
+
+
 class WordVectors(WithVocabulary):
     """`vectors[i]` belongs to `vocabulary.tokens[i]`. `losses` holds each epoch's mean loss."""
 
-    columns = pa.schema([("vector", pa.list_(pa.float32()))])
+    columns = DENSE_COLUMNS
 
     def __init__(self, settings: Any, vocabulary: Lexicon, vectors: np.ndarray, losses: Sequence[float] = ()) -> None:
         require(vectors.shape == (len(vocabulary), settings.dim), "the vectors do not fit the vocabulary and dim")
         super().__init__(settings, vocabulary)
         self.vectors, self.losses, self.dim = vectors, list(losses), settings.dim
+
+    @property
+    def reading(self) -> Any:
+        """The settings that hold the tokenizer and the pooling."""
+        return self.settings
+
+    @property
+    def is_trained(self) -> bool:
+        return bool(self.losses)
 
     def __len__(self) -> int:
         return len(self.vocabulary)
@@ -47,19 +67,26 @@ class WordVectors(WithVocabulary):
         """A word's vector, or a row for each of several words."""
         if isinstance(words, str | int | np.integer):
             return self[[words]][0]
-        tokens = [self.token(word) for word in words]
-        ids = np.array([self.vocabulary.ids.get(token, -1) for token in tokens], np.int64)
+        ids = self.rows_of(words)
         found = self.vectors[ids]
         if (ids < 0).any():
-            found[ids < 0] = self._unseen([token for token, known in zip(tokens, ids, strict=True) if known < 0])
+            found[ids < 0] = self._unseen(self._tokens([word for word, row in zip(words, ids, strict=True) if row < 0]))
         return found
 
     def token(self, word: Word) -> str:
         """The word as the tokenizer spells it, so that `River` finds `river`."""
-        if str(word) in self.vocabulary:
-            return str(word)
-        tokens = self.settings.tokenizer.tokenize([str(word)])[0]
-        return tokens[0] if len(tokens) == 1 else str(word)
+        return self._tokens([word])[0]
+
+    def _tokens(self, words: Sequence[Word]) -> list[str]:
+        typed = list(map(str, words))
+        unknown = [word for word in typed if word not in self.vocabulary]
+        split = zip(unknown, self.reading.tokenizer.tokenize(unknown), strict=True) if unknown else ()
+        spelled = {word: tokens[0] for word, tokens in split if len(tokens) == 1}
+        return [spelled.get(word, word) for word in typed]
+
+    def rows_of(self, words: Sequence[Word]) -> np.ndarray:
+        """Each word's row of `vectors`, or -1."""
+        return np.array([self.vocabulary.ids.get(token, -1) for token in self._tokens(words)], np.int64)
 
     def _unseen(self, tokens: list[str]) -> np.ndarray:
         raise UnknownWordError(f"{tokens[0]!r} is not in the vocabulary.")
@@ -83,9 +110,7 @@ class WordVectors(WithVocabulary):
 
     def nearest(self, queries: np.ndarray, top: int = 10, exclude: Sequence[Sequence[Word]] = ()) -> list[Neighbours]:
         """The words nearest to each row of `queries`, leaving out those in the matching row of `exclude`."""
-        if top < 1:
-            raise SettingsError(f"top={top} is not allowed: it should be 1 or more.")
-        queries, top = unit(np.atleast_2d(queries).astype(np.float32)), min(top, len(self))
+        queries = unit(np.atleast_2d(queries).astype(np.float32))
         answers, step = [], max(1, _SCORES_AT_ONCE // len(self))
         for start in range(0, len(queries), step):
             scores = queries[start : start + step] @ self.vectors.T
@@ -93,10 +118,7 @@ class WordVectors(WithVocabulary):
             for row, words in zip(scores, exclude[start : start + step], strict=False):
                 row[[self.vocabulary[self.token(word)] for word in words if word in self]] = -np.inf
             for row in scores:
-                # Any `top` scores bound the best from below, which leaves few to sort.
-                sample = row[:: max(1, len(row) // (64 * top))]
-                best = np.flatnonzero(row >= np.partition(sample, -top)[-top])
-                best = best[np.argsort(-row[best], kind="stable")[:top]]
+                best = best_columns(row, top)
                 answers.append([(self.vocabulary.tokens[i], float(row[i])) for i in best if row[i] > -np.inf])
         return answers
 
@@ -109,31 +131,33 @@ class WordVectors(WithVocabulary):
         """The vectors with no padding between them, and each word's weight."""
         from corpusmill.counts.weighting import inverse_frequencies
 
-        frequencies = self.vocabulary.document_frequencies * (self.settings.pooling == "tfidf")
-        documents = self.vocabulary.corpus["documents"] * (self.settings.pooling == "tfidf")
+        frequencies = self.vocabulary.document_frequencies * (self.reading.pooling == "tfidf")
+        documents = self.vocabulary.corpus["documents"] * (self.reading.pooling == "tfidf")
         return np.ascontiguousarray(self.vectors), inverse_frequencies("smooth", frequencies, documents)
 
-    def encoder(self) -> Encoder:
+    def _document_vectors(self, words: "Ragged") -> np.ndarray:
         from corpusmill.embeddings.pooling import weighted_means
 
-        reader = numbering(self.settings, self.vocabulary)
+        return weighted_means(words, *self._pooled)
+
+    def encoder(self) -> Encoder:
+        reader = numbering(self.reading, self.vocabulary)
 
         def encode(documents: pa.Array, tally: Counter[str]) -> list[pa.Array]:
             words = reader.known(documents)
             tally["wordless_documents"] += int(np.count_nonzero(words.lengths == 0))
-            return [from_dense(weighted_means(words, *self._pooled))]
+            return [from_dense(self._document_vectors(words))]
 
         return encode
 
     def transform(self, texts: "Texts") -> np.ndarray:
-        """The mean vector of each text's known words. A text with none gets zeros, and their number is logged."""
-        return to_dense(self._encode(texts)[0], self.dim)
+        """A vector for each text. One with no known word gets zeros, and the number of those is logged."""
+        return to_dense(self.encoded(texts)[0], self.dim)
 
-    def rows(self) -> Iterator[pa.Table]:
-        step = max(1, _NUMBERS_IN_A_FILE // self.settings.dim)
-        for start in range(0, len(self), step):
-            tokens = self.vocabulary.strings[start : start + step].cast(pa.string())
-            yield pa.table({"token": tokens, "vector": from_dense(self.vectors[start : start + step])})
+    def rows(self) -> Iterator[pa.Table] | None:
+        step, tokens = max(1, _NUMBERS_IN_A_FILE // self.dim), self.vocabulary.strings
+        parts = (slice(start, start + step) for start in range(0, len(self), step))
+        return (pa.table({"token": tokens[p].cast(pa.string()), "vector": from_dense(self.vectors[p])}) for p in parts)
 
     def contents(self) -> Contents:
         return super().contents() | {"vectors": self.vectors, "losses": self.losses}

@@ -17,13 +17,14 @@ from corpusmill.counts.vocabulary import known_words
 from corpusmill.embeddings.dealing import Deal, deal
 from corpusmill.embeddings.merge import mean_rows, merge_by_curvature, merge_mean, representative_rows, second_moment
 from corpusmill.embeddings.objectives import Usage, build_objective, learning_rate
+from corpusmill.embeddings.prediction import Objective
 from corpusmill.embeddings.replicas import Change, Slice, require_memory, train_replicas
 from corpusmill.embeddings.rounds import Run, Schedule, choose_threads, randomize
 from corpusmill.embeddings.sampling import seed_for
 from corpusmill.embeddings.settings import Predictive
 from corpusmill.embeddings.spool import Spool
 from corpusmill.embeddings.subwords import compose
-from corpusmill.embeddings.windows import Objective, train_block
+from corpusmill.embeddings.windows import train_block
 from corpusmill.text.lexicon import Lexicon
 
 _ROUND_TOKENS = 5_000_000
@@ -31,7 +32,7 @@ _ROUNDS_PER_EPOCH = (4, 64)
 # A task holds its slice in memory.
 _LARGEST_SLICE_TOKENS = 50_000_000
 # A typical slope of the sigmoid, times a margin for rows that move together. Chosen by measurement.
-_STIFFNESS = 0.33
+STIFFNESS = 0.33
 
 
 class Trainer:
@@ -45,6 +46,7 @@ class Trainer:
         input_rows: int,
         corpus: Corpus,
         monitor: Monitor,
+        train_block: Callable[..., np.ndarray] = train_block,
     ) -> None:
         if np.count_nonzero(vocabulary.counts) < 2:
             raise SettingsError(f"min_count={settings.min_count} leaves one word; training needs two. Lower min_count.")
@@ -59,6 +61,7 @@ class Trainer:
             aligned_matrix(len(vocabulary), settings.dim),
         )
         randomize(self.inputs[:, : settings.dim], 1 / settings.dim, settings.seed)
+        self._matrices = [self.inputs, self.outputs]
         self._tokens = int(vocabulary.counts.sum())
         if settings.round_tokens:
             rounds = -(-self._tokens // settings.round_tokens)
@@ -66,7 +69,7 @@ class Trainer:
             rounds = int(np.clip(round(self._tokens / _ROUND_TOKENS), *_ROUNDS_PER_EPOCH))
             rounds = max(rounds, self._tokens // (self._run.workers * _LARGEST_SLICE_TOKENS))
         self._schedule = Schedule(settings.epochs, rounds, self._run.workers)
-        self._plan = _Plan(self._schedule, learning_rate(settings), settings.seed)
+        self._plan = _Plan(self._schedule, learning_rate(settings), settings.seed, train_block)
 
     def train(self) -> list[float]:
         """Returns each epoch's mean loss."""
@@ -87,35 +90,38 @@ class Trainer:
 
     def _round_alone(self, spool: Spool, index: int) -> np.ndarray:
         places = [place for key in self._schedule.slices(index) for place in spool.places.get(key, [])]
-        matrices, threads = (self.inputs, self.outputs), choose_threads(self._settings)
-        return _train_blocks(self._plan, self._objective, index, places, spool.read, threads, matrices)
+        threads = choose_threads(self._settings)
+        return _train_blocks(self._plan, self._objective, index, places, spool.read, threads, self._matrices)
 
     def _round_together(self, slices: Groups, objective: Shared, index: int) -> np.ndarray:
-        keys, measured = self._schedule.slices(index), np.zeros(2)
-        if warm := self._run.warm_slices(self._schedule, index):
-            with Spool(slices.reduce(_in_order, only=keys[:warm]).stream()) as spool:
-                measured, keys = self._round_alone(spool, index), keys[warm:]
+        (warm, keys), measured = self._run.slices(self._schedule, index), np.zeros(2)
+        if warm:
+            with Spool(slices.reduce(_in_order, only=warm).stream()) as spool:
+                measured = self._round_alone(spool, index)
         return measured + self._replicate(slices, keys, objective, index) if keys else measured
 
     def _replicate(self, slices: Groups, keys: range, objective: Shared, index: int) -> np.ndarray:
         threads = choose_threads(self._settings, self._corpus.task_threads)
         prepare = partial(_prepare_slice, self._plan, objective, index, threads)
-        matrices = (self.inputs, self.outputs)
-        changes, measured = train_replicas(self._corpus, slices, keys, matrices, prepare)
+        changes, measured = train_replicas(self._corpus, slices, keys, self._matrices, prepare)
         if self._settings.merge == "mean":
-            for matrix, change in zip(matrices, changes, strict=True):
+            for matrix, change in zip(self._matrices, changes, strict=True):
                 merge_mean(matrix, change)
         else:
             share_of_epoch = len(keys) / (self._schedule.rounds_per_epoch * self._schedule.workers)
             rate = np.mean(self._plan.rates(index, 0, 1)) * share_of_epoch
-            _merge(self._objective, self._usage, float(rate), matrices, changes)
+            self._merge(float(rate), changes)
         return measured
+
+    def _merge(self, rate: float, changes: Sequence[Change]) -> None:
+        _merge(self._objective, self._usage, rate, self._matrices, changes)
 
 
 class _Plan(NamedTuple):
     schedule: Schedule
     rate: float
     seed: int
+    train_block: Callable[..., np.ndarray]
 
     def rates(self, index: int, part: int, parts: int) -> tuple[float, float]:
         """The learning rate at the start and the end of one part of a round. It falls linearly to nearly 0."""
@@ -142,7 +148,7 @@ def _train_blocks(
     def train(turn: int) -> np.ndarray:
         number, block = read(places[order[turn]])
         rates, seed = plan.rates(index, turn, len(places)), seed_for(plan.seed, index, number)
-        return train_block(matrices[0], matrices[1], objective, block, rates, seed, max(1, min(threads, len(places))))
+        return plan.train_block(matrices, objective, block, rates, seed, max(1, min(threads, len(places))))
 
     return sum(in_threads(train, range(len(places)), threads), np.zeros(2))
 
@@ -156,7 +162,7 @@ def _prepare_slice(plan: _Plan, shared: Shared, index: int, threads: int, key: i
     if objective.parts.rows:
         rows = np.flatnonzero(np.bincount(objective.parts.take(rows).values))
     train = partial(_train_blocks, plan, objective, index, blocks, lambda block: block, threads)
-    return Slice((rows, np.arange(len(is_used))), train)
+    return Slice((rows,), train)
 
 
 def _merge(
@@ -168,7 +174,7 @@ def _merge(
     powers of n below lie between the two, where measurement put them.
     """
     (inputs, outputs), (input_change, output_change) = matrices, changes
-    words, step = representative_rows(usage.words), rate * _STIFFNESS * usage.contexts
+    words, step = representative_rows(usage.words), rate * STIFFNESS * usage.contexts
     input_steps, output_steps = usage.words * usage.targets * step, usage.outputs * step
     if objective.parts.rows:
         parts, lengths = objective.parts.take(words), objective.parts.lengths

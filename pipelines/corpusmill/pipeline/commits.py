@@ -98,7 +98,7 @@ class Output:
                     attempt.delete()
 
     def commit(self, attempt: Place, manifest: Manifest) -> Manifest:
-        parts = [part for part in _PARTS if (attempt / part).exists()]
+        parts = _visible(attempt)
         manifest = {"format_version": MANIFEST_VERSION, **manifest, "parts": parts}
         manifest["model_files"] = _visible(attempt / "model")
         self._lease.check()
@@ -113,7 +113,7 @@ class Output:
 
     def _promote(self, attempt: Place, manifest: Manifest) -> None:
         if not (attempt / _CLEARED).exists():
-            for name in (MANIFEST, *_PARTS):
+            for name in dict.fromkeys([MANIFEST, *_PARTS, *manifest["parts"]]):
                 (self.place / name).delete()
             (attempt / _CLEARED).write_bytes(b"")
         for part in manifest["parts"]:

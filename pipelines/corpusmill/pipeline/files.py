@@ -1,54 +1,29 @@
 """Pipeline files: a corpus, an output folder, and stages that may build on each other."""
 
 import graphlib
+import json
 import os
 import re
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-import yaml
-
+from corpusmill.analysis.settings import Evaluation
 from corpusmill.base.errors import InputError, SettingsError, suggestion
-from corpusmill.base.settings import Method, Settings, read_text
-from corpusmill.pipeline.models import MODEL_OPTIONS, build_method, method_type
-from corpusmill.pipeline.stages import Stage
+from corpusmill.base.settings import Method, Settings
+from corpusmill.base.small_files import read_text
+from corpusmill.pipeline.fitting import Fitting
+from corpusmill.pipeline.judging import Evaluating, Registering, Reporting
+from corpusmill.pipeline.models import FILE_OPTIONS, MODEL_OPTIONS, build_method, open_model
+from corpusmill.pipeline.registry import Registration, is_registered
+from corpusmill.pipeline.stages import Input, Stage
 from corpusmill.pipeline.tracking import Tracking
+from corpusmill.pipeline.yaml_text import apply_change, parse_yaml
 from corpusmill.spark.sources import Reading
-from corpusmill.spark.storage import locate, open_model
+from corpusmill.spark.storage import locate
 from corpusmill.text.settings import TOKENIZERS
 
-ENCODE = "encode"
-_BOOL = "tag:yaml.org,2002:bool"
-
-
-class _Loader(yaml.SafeLoader):
-    """Leaves `no`, `on` and dates as the words that they are, and refuses a key given twice."""
-
-    yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
-        first: [(tag, pattern) for tag, pattern in resolvers if tag not in (_BOOL, "tag:yaml.org,2002:timestamp")]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
-
-
-_Loader.add_implicit_resolver(_BOOL, re.compile("^(?i:true|false)$"), list("tTfF"))
-
-
-def parse_yaml(text: str, where: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{where}{line}: {error.problem}.") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{where} is not YAML: {' '.join(str(error).split())}") from None
+ENCODE, EVALUATE, REGISTER, REPORT = _OTHER_KINDS = "encode", Evaluation.kind, Registration.kind, "report"
 
 
 class Pipeline(Settings):
@@ -64,17 +39,18 @@ class Pipeline(Settings):
     spark: dict[str, str | bool] = {}  # noqa: RUF012
 
     @classmethod
-    def read(cls, uri: str, changes: Sequence[str] = ()) -> "Pipeline":
-        """Read and check a file. Each change is `path.to.key=value`."""
+    def read(cls, uri: str, changes: Sequence[str] = (), date: str | None = None) -> "Pipeline":
+        """Read and check a file. Each change is `path.to.key=value`. `date` replaces each `{date}`."""
         # spark-submit's --files puts a pipeline file in the working folder, whatever the default file system is.
         with locate(uri if "://" in uri else f"file:{os.path.abspath(uri)}").fetched() as local:
             content = parse_yaml(read_text(local), uri)
         if not isinstance(content, dict):
             raise InputError(f"{uri} is not a pipeline file: it should be a mapping with corpus, output and stages.")
         for change in changes:
-            _apply(content, change)
+            apply_change(content, change)
         content.setdefault("name", os.path.splitext(os.path.basename(uri))[0])
-        pipeline = cls(**content)
+        escaped = json.dumps(date or f"{datetime.now(UTC):%Y-%m-%d}")[1:-1]
+        pipeline = cls(**json.loads(json.dumps(content, default=list).replace("{date}", escaped)))
         pipeline._check()
         return pipeline
 
@@ -82,54 +58,96 @@ class Pipeline(Settings):
     def tracking(self) -> Tracking:
         return Tracking(**self.mlflow)
 
+    @property
+    def outputs(self) -> dict[str, str]:
+        return {name: f"{self.output.rstrip('/')}/{name}" for name in self.stages}
+
+    def needs(self, name: str) -> list[str]:
+        """The stages that must finish first. `airflow_dags/pipeline_dags.py` follows the same rule."""
+        options, kind = self._options(name), self._kind(name)
+        if kind == REPORT:
+            return [each for each in self.stages if self._kind(each) not in (REPORT, REGISTER)]
+        if options.get("tokenizer") == name and name in TOKENIZERS:
+            del options["tokenizer"]
+        options["corpus"] = _as_mapping(options.get("corpus")).get("path")
+        keys = ("corpus", "after", "models", *MODEL_OPTIONS, *(["model"] if kind in _OTHER_KINDS else []))
+        named = [each for key in keys for each in _as_list(options.get(key))]
+        gates = self._gates(name) if kind == REGISTER else []
+        return list(dict.fromkeys([each for each in named if isinstance(each, str) and each in self.stages] + gates))
+
     def order(self) -> list[str]:
-        """The file's order, except that a stage waits for those that it names."""
-        graph = {name: list(self._earlier(name).values()) for name in self.stages}
+        """The file's order, except that a stage waits for those that it needs."""
+        graph = {name: self.needs(name) for name in self.stages}
         try:
             graphlib.TopologicalSorter(graph).prepare()
         except graphlib.CycleError as error:
             raise SettingsError(f"These stages wait for each other: {' -> '.join(error.args[1])}.") from None
+        ordered: dict[str, None] = {}
 
-        def after_its_needs(name: str) -> list[str]:
-            return [*(each for need in graph[name] for each in after_its_needs(need)), name]
+        def add(name: str) -> None:
+            for need in graph[name] if name not in ordered else ():
+                add(need)
+            ordered[name] = None
 
-        return list(dict.fromkeys(each for name in graph for each in after_its_needs(name)))
+        for name in graph:
+            add(name)
+        return list(ordered)
 
     def stage(self, name: str) -> Stage:
         """A stage, with the models of earlier ones loaded. Those must have finished."""
-        earlier = self._earlier(name)
-        for need in earlier.values():
-            if not (locate(self._output(need)) / "manifest.json").exists():
+        needs, kind, output = self.needs(name), self._kind(name), self.outputs[name]
+        for need in needs:
+            if not (locate(self.outputs[need]) / "manifest.json").exists():
                 raise InputError(f"Stage {name!r} needs {need!r}, which has not finished. Run that first.")
-        kind, path, reading, options = self._parts(name)
+
+        def located(value: Any) -> Any:
+            return self.outputs[value] if isinstance(value, str) and value in needs else value
+
+        corpus, options = self._input(name), self._own_options(name)
         # GloVe on an earlier stage's matrix reads that, and no corpus.
-        source = earlier.get("cooccurrence") or earlier.get("corpus")
-        path = self._output(source) if source else path
-        options |= {option: self._output(need) for option, need in earlier.items() if option != "corpus"}
-        work = open_model(options["model"]) if kind == ENCODE else build_method(kind, options)
-        return Stage(name, work, path, self._output(name), reading)
+        corpus = corpus and corpus._replace(path=located(options.get("cooccurrence") or corpus.path))
+        if kind == REPORT:
+            return Reporting(name, output, None, self.name, {need: self.outputs[need] for need in needs})
+        if kind == EVALUATE:
+            models = {each: open_model(located(each), self.tracking) for each in _as_list(options.pop("models"))}
+            return Evaluating(name, output, corpus, Evaluation(**options), models)
+        if kind not in (ENCODE, REGISTER):
+            options = {key: located(value) if key in MODEL_OPTIONS else value for key, value in options.items()}
+            return Fitting(name, output, corpus, build_method(kind, options, self.tracking))
+        model = open_model(located(options.pop("model")), self.tracking)
+        if kind == ENCODE:
+            return Fitting(name, output, corpus, model)
+        gates: Any = list(map(self.stage, self._gates(name)))
+        return Registering(name, output, None, Registration(**options), model, self.tracking, gates)
 
-    def _output(self, name: str) -> str:
-        return f"{self.output.rstrip('/')}/{name}"
+    def _options(self, name: str) -> dict[str, Any]:
+        return dict(self.stages[name] or {})
 
-    def _parts(self, name: str) -> tuple[str, str, Reading, dict[str, Any]]:
-        """The kind, the corpus's path, how to read it, and the other options."""
-        options = dict(self.stages[name] or {})
-        kind, own = str(options.pop("kind", name)), _as_mapping(options.pop("corpus", None))
+    def _own_options(self, name: str) -> dict[str, Any]:
+        return {key: value for key, value in self._options(name).items() if key not in ("kind", "corpus", "after")}
+
+    def _kind(self, name: str) -> str:
+        return str(self._options(name).get("kind", name))
+
+    def _gates(self, name: str) -> list[str]:
+        """The evaluations of the model that a stage registers."""
+        evaluations = [each for each in self.stages if self._kind(each) == EVALUATE]
+        model = self._options(name).get("model")
+        return [each for each in evaluations if model in _as_list(self._options(each).get("models"))]
+
+    def _input(self, name: str) -> Input | None:
+        options, kind = self._options(name), self._kind(name)
+        is_unread = kind in Method.kinds and not Method.kinds[kind].reads_corpus
+        if is_unread or kind in (REGISTER, REPORT) or (kind == EVALUATE and "label" not in options):
+            if "corpus" in options:
+                raise SettingsError(f"{kind} reads no corpus{' without label' * (kind == EVALUATE)}. Leave it out.")
+            return None
         # A stage with no path of its own reads the pipeline's corpus, and may change how.
+        own = _as_mapping(options.get("corpus"))
         corpus = own if "path" in own else _as_mapping(self.corpus) | own
         if "path" not in corpus:
             raise SettingsError("It has no corpus. Give the pipeline or the stage one.")
-        return kind, str(corpus.pop("path")), Reading(**corpus), options
-
-    def _earlier(self, name: str) -> dict[str, str]:
-        """The stages that a stage names, by option."""
-        options = dict(self.stages[name] or {})
-        options["corpus"] = _as_mapping(options.get("corpus")).get("path")
-        named = {option: options.get(option) for option in ("corpus", "model", *MODEL_OPTIONS)}
-        if named["tokenizer"] == name and name in TOKENIZERS:
-            del named["tokenizer"]
-        return {option: value for option, value in named.items() if isinstance(value, str) and value in self.stages}
+        return Input(str(corpus.pop("path")), Reading(**corpus))
 
     def _check(self) -> None:
         """Find the mistakes of every stage before the first one starts."""
@@ -138,38 +156,45 @@ class Pipeline(Settings):
         _ = self.tracking
         for name in self.order():
             try:
-                if not re.fullmatch(r"[^\W_][\w.-]*", name):
-                    raise SettingsError("Its name is a folder's: use letters, digits, dots, hyphens and underscores.")
-                kind, _, _, options = self._parts(name)
-                if kind == ENCODE and set(options) != {"model"}:
-                    raise SettingsError("An encode stage takes model and corpus, and nothing else.")
-                if kind != ENCODE:
-                    _check_options(method_type(kind), options, set(self._earlier(name)))
+                self._check_stage(name)
             except SettingsError as error:
                 raise SettingsError(f"Stage {name!r}: {error}") from None
 
+    def _check_stage(self, name: str) -> None:
+        if not re.fullmatch(r"[^\W_][\w.-]*", name):
+            raise SettingsError("Its name is a folder's: use letters, digits, dots, hyphens and underscores.")
+        kind, options = self._kind(name), self._own_options(name)
+        if kind not in (kinds := [*Method.kinds, *_OTHER_KINDS]):
+            raise SettingsError(f"There is no kind {kind!r}. {suggestion(kind, kinds)}")
+        self._input(name)
+        for each in _as_list(self._options(name).get("after")):
+            if each not in list(self.stages):
+                raise SettingsError(f"after names no stage: {each!r}. {suggestion(str(each), self.stages)}")
+        if kind in Method.kinds:
+            method, later = Method.kinds[kind], [*self.needs(name)]
+            unborn = {key for key in (*MODEL_OPTIONS, *FILE_OPTIONS) if _is_unborn(options.get(key), later)}
+            method(**{key: value for key, value in options.items() if key not in unborn & set(method.model_fields)})
+            return
+        needed = {ENCODE: "model", REGISTER: "model", EVALUATE: "models"}.get(kind)
+        if needed and not (models := _as_list(options.pop(needed, None))):
+            raise SettingsError(f"{kind} needs {needed!r}.")
+        for model in map(str, models if needed else []):
+            if not (_is_unborn(model, list(self.stages)) or locate(model).exists()):
+                raise SettingsError(f"{model!r} is neither a stage nor a folder. {suggestion(model, self.stages)}")
+        if kind in (EVALUATE, REGISTER):
+            (Evaluation if kind == EVALUATE else Registration)(**options)
+        elif options:
+            raise SettingsError(f"{kind} has no option {min(options)!r}.")
 
-def _check_options(method: type[Method], options: dict[str, Any], unborn: set[str]) -> None:
-    later = {name for name in MODEL_OPTIONS if name in unborn or "://" in str(options.get(name))}
-    method(**{name: value for name, value in options.items() if name not in later & set(method.model_fields)})
+
+def _is_unborn(value: Any, stages: list[str]) -> bool:
+    """Whether it can be opened only when its stage runs."""
+    return isinstance(value, str) and (value in stages or "://" in value or is_registered(value))
 
 
 def _as_mapping(corpus: Any) -> dict[str, Any]:
     return dict(corpus) if isinstance(corpus, dict) else {} if corpus is None else {"path": corpus}
 
 
-def _apply(content: dict[str, Any], change: str) -> None:
-    path, is_assignment, value = change.partition("=")
-    if not is_assignment:
-        raise SettingsError(f"--set {change} should look like stages.tfidf.min_df=5.")
-    *parents, key = path.split(".", 1) if path.startswith("spark.") else path.split(".")
-    stages = content.get("stages")
-    if parents[:1] == ["stages"] and parents[1:] and isinstance(stages, dict) and parents[1] not in stages:
-        raise SettingsError(f"--set {change}: there is no stage {parents[1]!r}. {suggestion(parents[1], stages)}")
-    for parent in parents:
-        if not isinstance(inner := content.get(parent), dict):
-            inner = {} if inner is None else {"path" if parent == "corpus" else "kind": inner}
-        # A copy, since YAML's anchors let stages share one mapping.
-        content[parent] = dict(inner)
-        content = content[parent]
-    content[path if parents == ["spark"] and not key.startswith("spark.") else key] = parse_yaml(value, f"--set {path}")
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from corpusmill.base.corpus import (
     Combiner,
@@ -39,9 +40,21 @@ _DRIVER_BYTES = 64 << 20
 _DRIVER_PARTITIONS = 16
 
 
-def _slots(frame: DataFrame) -> int:
+def slots(frame: DataFrame) -> int:
     context = frame.sparkSession.sparkContext
     return max(1, context.defaultParallelism // int(context.getConf().get("spark.task.cpus") or 1))
+
+
+def collected(frame: Any) -> list[pa.RecordBatch]:
+    """The batches as they come; toArrow would cast and copy them."""
+    return frame._collect_as_arrow()
+
+
+def as_data_frame(spark: Any, table: pa.Table) -> DataFrame:
+    """Spark 3.5 takes no Arrow table."""
+    return spark.createDataFrame(
+        table if hasattr(DataFrame, "toArrow") else table.to_pandas(), from_arrow_schema(table.schema)
+    )
 
 
 class SparkCorpus:
@@ -54,7 +67,7 @@ class SparkCorpus:
         self._texts, self._context = texts, texts.sparkSession.sparkContext
         self.is_one_machine = is_local(texts.sparkSession)
         self.task_threads = int(self._setting("spark.task.cpus") or 1)
-        self.slots = _slots(texts)
+        self.slots = slots(texts)
         self._is_small = size is not None and size <= _DRIVER_BYTES and self.slots <= _DRIVER_PARTITIONS
         self.shards = 1 if self._is_small else min(4096, max(2, self.slots, (size or 0) >> 28))
 
@@ -67,7 +80,7 @@ class SparkCorpus:
     def map_table(self, table: pa.Table | str, mapper: TableMapper) -> "SparkPairs":
         spark = self._texts.sparkSession
         if isinstance(table, pa.Table):
-            return SparkPairs(spark.createDataFrame(table), mapper)
+            return SparkPairs(as_data_frame(spark, table), mapper)
         return SparkPairs(spark.read.parquet(literally(table)), mapper)
 
     @contextlib.contextmanager
@@ -116,9 +129,7 @@ class SparkPairs:
         return self.frame.mapInArrow(partial(_as_rows, self.task, keys), _ROWS)
 
     def collect(self) -> list[Pair]:
-        rows: Any = self._rows()
-        # The batches as they come; toArrow would cast and copy them.
-        return list(_as_pairs(rows._collect_as_arrow()))
+        return list(_as_pairs(collected(self._rows())))
 
     def stream(self) -> Iterator[Pair]:
         for row in self._rows().toLocalIterator(prefetchPartitions=True):
@@ -139,7 +150,7 @@ class _SparkGroups:
     def reduce(self, reducer: Reducer, only: range | None = None, combiner: Combiner | None = None) -> SparkPairs:
         if combiner is None:
             return _Reduced(self, reducer, only)
-        return SparkPairs(self.partitions(only).coalesce(_slots(self._frame)), partial(_reduce, reducer, combiner))
+        return SparkPairs(self.partitions(only).coalesce(slots(self._frame)), partial(_reduce, reducer, combiner))
 
     def partitions(self, only: range | None) -> DataFrame:
         if only is None:

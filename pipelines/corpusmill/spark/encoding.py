@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
@@ -33,11 +34,11 @@ def applied(
     model: Model, documents: DataFrame, text: str, keep_text: bool = False, text_name: str | None = None
 ) -> Any:
     """What gives the model's output for these documents, as a `frame` or by `write`."""
+    require_classic(documents.sparkSession)
     if not model.removes_documents:
         return Encoding(model, documents, text, keep_text)
     from corpusmill.spark.cleaning import Cleaning
 
-    require_classic(documents.sparkSession)
     if text_name is not None:
         refuse_clashes(model.settings.kind, model.columns, [name for name in documents.columns if name != text])
     return Cleaning(model.settings, documents, text, text_name or text)
@@ -45,7 +46,6 @@ def applied(
 
 class Encoding:
     def __init__(self, model: Model, documents: DataFrame, text: str, keep_text: bool = False) -> None:
-        require_classic(documents.sparkSession)
         kept = [field for field in documents.schema if keep_text or field.name != text]
         added = from_arrow_schema(model.document_columns())
         refuse_clashes(model.settings.kind, model.document_columns(), [field.name for field in kept])
@@ -67,6 +67,8 @@ class Encoding:
 def _encode(
     model: Shared, names: list[str], arriving: Iterator[pa.RecordBatch], tally: Counter[str]
 ) -> Iterator[pa.RecordBatch]:
+    gpus = TaskContext.get().resources().get("gpu")  # type: ignore[union-attr]
+    model.value.gpus = gpus.addresses if gpus else []
     with model.value.borrowed_encoder() as encoder:
         for batch in arriving:
             *kept, texts = batch.columns

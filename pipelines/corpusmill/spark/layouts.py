@@ -12,7 +12,10 @@ from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyspark
+from pyspark.util import VersionUtils
 
+from corpusmill.base.documents import require_size
 from corpusmill.base.errors import InputError
 from corpusmill.spark.columns import find, match
 from corpusmill.spark.sources import CODECS, FORMATS, Reading
@@ -39,13 +42,17 @@ class Layout(NamedTuple):
     # A space follows each delimiter.
     is_spaced: bool = False
     has_mixed_ends: bool = False
+    # The look has read all of it.
+    is_checked: bool = False
     encoding: str = "utf-8"
     title_lines: int = 0
+    # Compressed in a way that this Spark cannot read.
+    is_packed: bool = False
 
     @property
     def needs_copy(self) -> bool:
         """Spark's readers take UTF-8 with no title and one kind of line end. Others are read from a plain copy."""
-        return self.encoding != "utf-8" or self.title_lines > 0 or self.has_mixed_ends
+        return self.encoding != "utf-8" or self.title_lines > 0 or self.has_mixed_ends or self.is_packed
 
 
 def look(file: Entry, reading: Reading, is_output: bool) -> Layout | None:
@@ -59,7 +66,10 @@ def look(file: Entry, reading: Reading, is_output: bool) -> Layout | None:
             encoding = reading.encoding or json.detect_encoding(raw.read(4))
         # Spark's reader of lines drops a UTF-8 byte-order mark itself.
         is_dropped = encoding == "utf-8-sig" and kind == "lines"
-        layout = Layout(kind, encoding="utf-8" if is_dropped else encoding)
+        is_packed = place.name.endswith(".zst") and VersionUtils.majorMinorVersion(pyspark.__version__) < (4, 1)
+        layout = Layout(kind, encoding="utf-8" if is_dropped else encoding, is_packed=is_packed)
+        if kind == "files":
+            require_size(file.size, str(place))
         if kind in ("lines", "files"):
             return layout
         with _lines(place, layout, errors="replace") as lines:
@@ -233,4 +243,4 @@ def _csv(place: Place, lines: IO[str], reading: Reading, layout: Layout) -> Layo
         raise InputError(f"{place} has a broken quote by line {line}: {error}. Double each quote in a field.") from None
     if not has_text:
         _refuse_all_missing(place, text, count)
-    return layout._replace(has_mixed_ends=len(ends - {""}) > 1)
+    return layout._replace(has_mixed_ends=len(ends - {""}) > 1, is_checked=row is None)

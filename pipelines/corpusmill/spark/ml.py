@@ -21,6 +21,7 @@ from corpusmill.base.model import Model, load
 from corpusmill.base.settings import Method
 from corpusmill.spark.columns import column, find_text
 from corpusmill.spark.encoding import Encoding, refuse_clashes
+from corpusmill.spark.session import require_classic
 from corpusmill.spark.storage import locate
 
 
@@ -87,6 +88,7 @@ class EncoderModel(_Stage, ml.Model):
         return self._held
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
+        require_classic(dataset.sparkSession)
         # Under plain names, so that an earlier stage's `tokens` or `ids` meets none of ours.
         names, plain = dataset.columns, [f"c{at}" for at in range(len(dataset.columns))]
         text = plain[names.index(find_text(dataset, self.getInputCol()))]

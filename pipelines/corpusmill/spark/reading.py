@@ -1,5 +1,6 @@
 """A corpus as DataFrames, read by Spark's own readers with none of their silent defaults."""
 
+import re
 from collections import defaultdict
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from pyspark.sql.types import ArrayType, StringType, StructField, StructType
 from corpusmill.base.errors import InputError
 from corpusmill.base.threads import in_threads
 from corpusmill.spark.columns import column, find, match
+from corpusmill.spark.corpus import as_data_frame
 from corpusmill.spark.failures import MARK
 from corpusmill.spark.layouts import Layout, copy_plainly, look
 from corpusmill.spark.session import session
@@ -37,6 +39,8 @@ class Reader:
 
     def __init__(self, source: Source, reading: Reading, scratch: Place) -> None:
         self._source, self._reading = source, reading
+        # Known once `documents` has been called.
+        self.has_own_ids = False
         files = [file for file in source.files if file.size or reading.format == "files"]
         layouts = in_threads(lambda file: look(file, reading, source.is_output), files)
         groups: dict[Layout, dict[str, str]] = defaultdict(dict)
@@ -84,7 +88,10 @@ class Reader:
         return self._spread(documents.select(F.col(_ID).alias("id"), *map(column, others), TEXT))
 
     def set_aside(self, folder: Place) -> int:
-        """With on_bad_record=skip, write the bad records to `folder`. Returns their number."""
+        """Check what no record shows. With on_bad_record=skip, write the bad records to `folder`, and count them."""
+        for group in self._groups:
+            if group.layout.format == "csv" and group.layout.is_quoted and not group.layout.is_checked:
+                self._refuse_open_quotes(group)
         if self._reading.on_bad_record == "fail":
             return 0
         records = self._problems()
@@ -97,6 +104,18 @@ class Reader:
         if bad:
             records.where(F.col("problem").isNotNull()).write.parquet(folder.uri)
         return bad
+
+    def _refuse_open_quotes(self, group: _Group) -> None:
+        """If a file's last quote opens a field, Spark silently makes the rest of the file that field."""
+        line = F.replace(F.col("value"), F.lit('""'), F.lit(""))
+        lines = session().read.text(list(map(literally, group.files))).where(line.contains('"'))
+        place = F.struct(F.col("_metadata.file_block_start"), F.col("position"))
+        lines = lines.select(self._file_name(group).alias("file"), line.alias("line"), "_metadata")
+        lines = lines.withColumn("position", F.monotonically_increasing_id())
+        delimiter = re.escape(group.layout.delimiter)
+        for file, last in lines.groupBy("file").agg(F.max_by("line", place)).collect():
+            if re.search(rf'(^|{delimiter}) ?"(?! *({delimiter}|$))[^"]*$', last):
+                raise InputError(f"A quote in {file} is never closed: {last:.200}")
 
     def first_problem(self) -> str | None:
         """Search for a bad record, checking Parquet's strings too."""
@@ -119,7 +138,7 @@ class Reader:
         is_bad = F.col(_PROBLEM).isNotNull()
         if self._reading.on_bad_record == "skip":
             return frame.where(~is_bad)
-        record = F.regexp_replace(F.substring(F.make_valid_utf8(_RECORD), 1, 200), r"\s+", " ")
+        record = F.regexp_replace(F.substring(_mended(F.col(_RECORD)), 1, 200), r"\s+", " ")
         message = F.concat(F.lit(f"{MARK}A record in "), _FILE, F.lit(" "), _PROBLEM, F.lit(": "), record, F.lit(MARK))
         return frame.withColumn(TEXT, F.when(is_bad, F.raise_error(message)).otherwise(F.col(TEXT)))
 
@@ -170,7 +189,7 @@ class Reader:
             record = _as_bytes(record)
             problem = F.when(record.isNotNull(), f"does not have the header's {len(layout.names)} fields")
         elif layout.format == "json":
-            problem = F.when(record.isNotNull(), F.when(F.is_valid_utf8(record), "is broken").otherwise(_NOT_UTF8))
+            problem = F.when(record.isNotNull(), F.when(_is_utf8(record), "is broken").otherwise(_NOT_UTF8))
         elif layout.format != "parquet":
             values[layout.text] = values.pop("value")
         text = values[layout.text]
@@ -181,10 +200,10 @@ class Reader:
             record = F.coalesce(
                 record, F.concat_ws(layout.delimiter, *(values[name] for name in layout.names if name in values))
             )
-            problem = F.coalesce(problem, F.when(~F.is_valid_utf8(record), _NOT_UTF8))
+            problem = F.coalesce(problem, F.when(~_is_utf8(record), _NOT_UTF8))
         elif layout.format in ("lines", "files") or (is_thorough and layout.format == "parquet"):
             record = text.cast("string")
-            problem = F.when(~F.is_valid_utf8(record), _NOT_UTF8)
+            problem = F.when(~_is_utf8(record), _NOT_UTF8)
         ours = {TEXT: text, _FILE: self._file_name(group), _PROBLEM: problem, _RECORD: record.cast("string")}
         position = F.col("_metadata.row_index") if layout.format == "parquet" else F.monotonically_increasing_id()
         place = dict(zip(_PLACE_COLUMNS, (F.col("_metadata.file_block_start"), position), strict=True))
@@ -247,6 +266,7 @@ class Reader:
         else:
             name = match("id", frame.columns)
         if name is not None:
+            self.has_own_ids = True
             return frame.withColumnRenamed(name, _ID)
         if group is None:
             raise InputError(f"The table {self._source.name} has no column id. Name one with --id-column.")
@@ -261,7 +281,7 @@ class Reader:
                 shifts.append((file, start, before[file] - first))
                 before[file] += rows
             table = pa.table(list(zip(*shifts or [("", 0, 0)], strict=True)), [_FILE, _PLACE_COLUMNS[0], _ID])
-            frame = frame.join(F.broadcast(session().createDataFrame(table)), table.column_names[:2], how="left")
+            frame = frame.join(F.broadcast(as_data_frame(session(), table)), table.column_names[:2], how="left")
             position += F.col(_ID)
         return frame.withColumn(_ID, F.concat(_FILE, F.lit(":"), (position + 1).cast("string")))
 
@@ -271,6 +291,15 @@ _PLACE_COLUMNS = ("corpusmill_block", "corpusmill_position")
 
 def _as_bytes(latin: Column) -> Column:
     return F.encode(latin, "ISO-8859-1").cast("string")
+
+
+def _mended(text: Column) -> Column:
+    """With U+FFFD for bytes that are not UTF-8. Spark 3.5 has no function for it, but does so on the way to Java."""
+    return F.make_valid_utf8(text) if hasattr(F, "make_valid_utf8") else F.encode(text, "UTF-8").cast("string")
+
+
+def _is_utf8(text: Column) -> Column:
+    return F.is_valid_utf8(text) if hasattr(F, "is_valid_utf8") else _mended(text) == text
 
 
 def _is_plain(kind: pa.DataType) -> bool:

@@ -64,6 +64,21 @@ def is_submitted() -> bool:
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
+def has_remote_driver() -> bool:
+    """Whether this is the driver of spark-submit's cluster deploy mode. Kubernetes reports that as client mode."""
+    if not is_submitted():
+        return False
+    setting = session().sparkContext.getConf().get
+    return setting("spark.submit.deployMode") == "cluster" or setting("spark.kubernetes.submitInDriver") == "true"
+
+
+def spark_cores() -> int | None:
+    """The executors' cores, if Spark is running."""
+    context = getattr(sys.modules.get("pyspark"), "SparkContext", None)
+    running = context and context._active_spark_context
+    return running._jsc.sc().taskScheduler().defaultParallelism() if running else None
+
+
 def is_local(spark: SparkSession) -> bool:
     return _is_local_master(spark.sparkContext.master or "")
 

@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
+from corpusmill.base.secrets import without_secrets
 from corpusmill.spark.session import is_submitted, session
 
 _SCHEME = re.compile(r"^([a-zA-Z][\w+.-]+):/")
-_PASSWORD = re.compile(r"(?<=://)[^/@:]*:[^@]*@")
 
 
 class Entry(NamedTuple):
@@ -24,10 +24,6 @@ class Entry(NamedTuple):
     is_folder: bool
     size: int
     modified: float
-
-
-def without_password(uri: str) -> str:
-    return _PASSWORD.sub("", uri)
 
 
 def literally(uri: str) -> str:
@@ -72,7 +68,7 @@ class Place:
         return type(self)(f"{self.path.rstrip('/')}/{name}")
 
     def __str__(self) -> str:
-        return without_password(self.path)
+        return without_secrets(self.path)
 
     @property
     def name(self) -> str:
@@ -89,6 +85,10 @@ class Place:
 
     def exists(self) -> bool:
         return self.entry() is not None
+
+    def size(self) -> int:
+        """The bytes of the files in a folder."""
+        return sum(entry.place.size() if entry.is_folder else entry.size for entry in self.children())
 
     def read_bytes(self) -> bytes:
         with self.open() as file:

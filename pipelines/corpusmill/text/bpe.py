@@ -37,6 +37,10 @@ class BpeModel(Model, Tokenizer):
         self.vocabulary, self.merge_ids = vocabulary, merge_ids
         self.special_ids = dict(zip(settings.special_tokens, special_ids, strict=True))
 
+    @property
+    def is_trained(self) -> bool:
+        return bool(self.vocabulary.corpus.get("documents"))
+
     @classmethod
     def learn(cls, settings: Any, corpus: Corpus, monitor: Monitor) -> Self:
         monitor.progress("Counting pieces")
@@ -116,7 +120,7 @@ class BpeModel(Model, Tokenizer):
 
     def transform(self, texts: Texts) -> pa.ChunkedArray:
         """Each text's ids as Arrow lists, which is much faster than `encode` for many texts."""
-        return pa.chunked_array(self._encode(texts)[0])
+        return pa.chunked_array(self.encoded(texts)[0])
 
     def encode(self, texts: Texts) -> Any:
         """Each text's ids as a list; or, given one text, its ids."""

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.base.errors import InputError, ModelError
-from corpusmill.base.settings import read_text
+from corpusmill.base.small_files import read_text
 from corpusmill.text.bpe import BpeModel
 from corpusmill.text.bpe_alphabets import BYTE_SPELLING
 from corpusmill.text.bpe_pieces import PATTERNS

@@ -14,12 +14,15 @@ import pyarrow as pa
 
 from corpusmill.base.corpus import Corpus, Pair
 from corpusmill.base.documents import count_empty
-from corpusmill.base.errors import InputError
+from corpusmill.base.errors import InputError, SettingsError
 from corpusmill.base.jit import kernel
 from corpusmill.base.ragged import grown
 from corpusmill.base.strings import StringTable, byte_order, stable_hashes, whole_strings
 from corpusmill.text.lexicon import Lexicon
 from corpusmill.text.streams import BoundedStream, Stream
+
+# Ids are int32, and the driver holds the vocabulary.
+MOST_TOKENS = 200_000_000
 
 
 class Pruning(NamedTuple):
@@ -58,7 +61,7 @@ class Counted(NamedTuple):
 def count_tokens(corpus: Corpus, open_stream: Callable[[], Stream], pruning: Pruning) -> Counted:
     shards = corpus.shards
     partials = corpus.map(partial(_count_partition, open_stream, shards))
-    pruned = partials.shuffle(shards).reduce(partial(_sum_and_prune, pruning))
+    pruned = partials.shuffle(shards).reduce(partial(_sum_and_prune, pruning, MOST_TOKENS // shards))
     if pruning.max_size and shards > 1 and not corpus.is_in_process:
         # Any shard may hold all of the commonest tokens, so together they send far more than the driver will keep.
         pruned = pruned.shuffle(2).reduce(partial(_keep_commonest, pruning))
@@ -132,7 +135,7 @@ def _add_rows(ids: np.ndarray, numbers: np.ndarray, sums: np.ndarray) -> None:
         sums[ids[row], 1] += numbers[row, 1]
 
 
-def _sum_and_prune(pruning: Pruning, _shard: int, parts: Iterator[Counts]) -> Iterator[Pair]:
+def _sum_and_prune(pruning: Pruning, most: int, _shard: int, parts: Iterator[Counts]) -> Iterator[Pair]:
     table, sums, totals, longest = StringTable(), np.zeros((0, 2), np.int64), Counter[str](), 0
     for part in parts:
         table.reserve(len(part.tokens))
@@ -156,6 +159,8 @@ def _sum_and_prune(pruning: Pruning, _shard: int, parts: Iterator[Counts]) -> It
     if pruning.always is not None:
         found = table.find(whole_strings(pruning.always))
         passes[found[found >= 0]] = True
+    if np.count_nonzero(passes) > most and (pruning.max_size or MOST_TOKENS + 1) > MOST_TOKENS:
+        raise SettingsError(f"The vocabulary would pass {MOST_TOKENS:,} tokens. Raise min_count, or set max_size.")
     summed = Counts(table.strings(), sums[: len(table)], totals, longest, survivors, int(counts.max(initial=0)))
     yield 0, _commonest(summed if passes.all() else summed.take(np.flatnonzero(passes)), pruning)
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from pydantic import field_validator, model_validator
 
 from corpusmill.base.errors import suggestion
-from corpusmill.base.settings import Fitted, Method, Settings, load_if_path, option, read_word_list
+from corpusmill.base.settings import Fitted, Method, Settings, load_if_path, option
+from corpusmill.base.small_files import read_word_list
 from corpusmill.text.languages import STOP_LIST_LANGUAGES, builtin_stop_words, language_code, language_name
 
 if TYPE_CHECKING:

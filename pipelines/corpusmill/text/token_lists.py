@@ -29,7 +29,7 @@ class TokenizerModel(Model, Tokenizer):
         return encode
 
     def transform(self, texts: Texts) -> list[list[str]]:
-        return pa.chunked_array(self._encode(texts)[0]).to_pylist()
+        return pa.chunked_array(self.encoded(texts)[0]).to_pylist()
 
 
 class TokenizeModel(TokenizerModel):

@@ -1,0 +1,46 @@
+"""One self-contained page: no script, and nothing fetched."""
+
+import importlib.resources
+from collections.abc import Sequence
+
+import jinja2
+import numpy as np
+from rich.filesize import decimal
+
+from corpusmill.report import charts, facts
+
+
+def _corpus_charts(stages: Sequence[facts.Finished]) -> list[charts.Chart]:
+    drawn = []
+    if measured := facts.lengths(stages):
+        name, unit, lengths = measured
+        drawn.append(charts.histogram(f"Lengths of {len(lengths):,} documents of {name}", unit, lengths))
+    if counted := facts.counted(stages):
+        vocabulary = counted.model.vocabulary
+        drawn.append(charts.zipf(f"Zipf's law: counts in {counted.name}", vocabulary.counts))
+        drawn.append(charts.coverage("Tokens covered, in percent", vocabulary.counts, vocabulary.corpus["tokens"]))
+    return drawn
+
+
+def render(title: str, stages: Sequence[facts.Finished]) -> str:
+    vectors = {stage.name: stage.model for stage in stages if stage.is_fitted_here and hasattr(stage.model, "vectors")}
+    losses = {name: np.array(model.losses) for name, model in vectors.items() if model.losses}
+    mapped, scores = next(iter(vectors), None), facts.scores(stages)
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters |= {"bytes": decimal, "count": lambda number: f"{number:,}" if number else ""}
+    template = importlib.resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        title=title,
+        stages=[stage for stage in stages if stage.output],
+        scores=scores,
+        best={task: max(each["score"] or 0 for each in found.values()) for task, found in scores.items()},
+        counted=facts.counted(stages),
+        corpus=_corpus_charts(stages),
+        losses=[charts.line(name, "epoch", np.arange(len(each)) + 1, each) for name, each in losses.items()],
+        neighbours=facts.neighbours(vectors) if vectors else {},
+        models=list(vectors),
+        mapped=mapped,
+        labels=charts.labels(*facts.word_map(vectors[mapped])) if mapped else [],
+        charts=charts,
+        facts=facts,
+    )
