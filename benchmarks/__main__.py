@@ -5,11 +5,12 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import counts, glove, preparation, word_vectors, workers
+from benchmarks import counts, documents, glove, inputs, preparation, scale, starting, word_vectors, workers
 from benchmarks.corpora import Bench
 from corpusmill.base.threads import cores
 
-SUITES = counts.SUITES | word_vectors.SUITES | workers.SUITES | preparation.SUITES | glove.SUITES
+_MODULES = counts, word_vectors, workers, preparation, glove, documents, scale, inputs, starting
+SUITES = {name: suite for module in _MODULES for name, suite in module.SUITES.items()}
 
 parser = argparse.ArgumentParser(description="Time corpusmill beside its peers. Run nothing else meanwhile.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(SUITES)} (default: all)")

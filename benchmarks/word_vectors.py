@@ -134,6 +134,12 @@ def rounds(bench: Bench) -> None:
             as_good(name, ours, alone, 0.02)
 
 
+def other_rounds(bench: Bench) -> None:
+    """The other trainers once through Spark. Their scores with one worker are in the `workers-` benchmarks."""
+    for kind, *flags in (("word2vec", "--architecture", "cbow"), ("word2vec", "--loss", "hierarchical"), ("fasttext",)):
+        show(" ".join([kind, *flags, "16 workers"]), whole_command(bench, kind, *flags, "--workers", 16, seeds=[1]))
+
+
 _HUFFMAN, _THEIR_HUFFMAN = {"loss": "hierarchical"}, {"hs": 1, "negative": 0}
 _CBOW, _THEIR_CBOW = {"architecture": "cbow"}, {"sg": 0, "alpha": 0.05}
 SUITES = {
@@ -144,4 +150,5 @@ SUITES = {
     "fasttext": subwords,
     "mllib": beside_mllib,
     "rounds": rounds,
+    "other-rounds": other_rounds,
 }

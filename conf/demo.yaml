@@ -17,7 +17,7 @@ stages:
 
   # Counts
   vocabulary: {corpus: clean, tokenizer: {stop_words: english}, min_df: 2}
-  sequences: {corpus: clean, max_size: 5000, length: 128}
+  sequences: {corpus: clean, max_size: 5000, length: 256}
   one-hot: {corpus: clean, max_size: 100}
   bow: {corpus: clean, vocabulary: vocabulary}
   tfidf: {corpus: clean, vocabulary: vocabulary}
@@ -28,11 +28,12 @@ stages:
   fasttext: {corpus: clean, dim: 64, sample: 0.001}
   glove: {cooccurrence: cooccurrence, dim: 64}
   doc2vec: {corpus: clean, dim: 64, sample: 0.001}
+  pool: {corpus: clean, vectors: word2vec, pooling: tfidf}
   align: {source: glove, target: word2vec}
 
   # Which encoding best tells literature from the two kinds of speech?
   evaluate:
-    models: [bpe, sequences, bow, tfidf, word2vec, fasttext, glove, doc2vec]
+    models: [bpe, sequences, bow, tfidf, word2vec, pool, fasttext, glove, doc2vec]
     corpus: clean
     label: source
 

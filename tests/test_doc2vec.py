@@ -106,3 +106,16 @@ def test_word_vectors_encode_a_document_as_their_mean(pooling):
     weights = cm.Tfidf(norm="none", idf="smooth" if pooling == "tfidf" else "none").fit(FIVE).transform(FIVE).toarray()
     expected = weights @ model.vectors / weights.sum(axis=1, keepdims=True)
     np.testing.assert_allclose(model.transform(FIVE), expected, atol=1e-6)
+
+
+def test_imported_vectors_get_their_weights_from_a_corpus(job, cli, five):
+    model = cm.Word2Vec(min_count=1, dim=8, pooling="tfidf").fit(FIVE)
+    cm.export(model, "words.txt", "word2vec")
+    cli("import", "words.txt", "imported", "--format", "word2vec")
+    job("pool", five, "weighted", "--vectors", "imported")
+    np.testing.assert_allclose(cm.read("weighted").matrix, model.transform(FIVE), atol=1e-6)
+    five.write_text("good cat\nunknown\n")
+    assert "1 wordless" in job("encode", "weighted", five, "new")
+    np.testing.assert_allclose(cm.read("new").matrix, [model.transform(["good cat"])[0], np.zeros(8)], atol=1e-6)
+    plain = cm.Pool(vectors=model, pooling="mean").fit([])
+    np.testing.assert_allclose(plain.transform(["good cat"])[0], model[["good", "cat"]].mean(axis=0), atol=1e-6)

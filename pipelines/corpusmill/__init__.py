@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from corpusmill.analysis.settings import Align
 from corpusmill.base.errors import CorpusmillError
 from corpusmill.counts.settings import BagOfWords, Cooccurrence, OneHot, Phrases, Sequences, Tfidf, Vocabulary
-from corpusmill.embeddings.settings import Contextual, Doc2Vec, FastText, GloVe, Word2Vec
+from corpusmill.embeddings.settings import Contextual, Doc2Vec, FastText, GloVe, Pool, Word2Vec
 from corpusmill.text.settings import Bpe, Characters, Clean, Spelling, Whitespace, Words
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ __all__ = [
     "Index",
     "OneHot",
     "Phrases",
+    "Pool",
     "Sequences",
     "Spelling",
     "Tfidf",

@@ -12,7 +12,6 @@ from corpusmill.base.matrices import unit
 from corpusmill.base.model import Contents, require
 from corpusmill.base.monitor import Monitor
 from corpusmill.embeddings.models import Word2VecModel
-from corpusmill.embeddings.settings import Word2Vec
 from corpusmill.embeddings.vectors import Neighbours, Word, WordVectors, best_columns
 
 _NEIGHBOURS = 10
@@ -78,11 +77,7 @@ class AlignedModel(WordVectors):
         source, self.target = sides
         require(source.dim == self.target.dim, "the two sides differ in dim")
         super().__init__(source.settings, source.vocabulary, source.vectors)
-        self.source, self.settings, self.scores = source, settings.replace(source=source, target=self.target), scores
-
-    @property
-    def reading(self) -> Any:
-        return self.source.settings
+        self.settings, self.scores = settings.replace(source=source, target=self.target), scores
 
     @classmethod
     def learn(cls, settings: Any, corpus: Any, monitor: Monitor) -> Self:
@@ -144,6 +139,4 @@ class AlignedModel(WordVectors):
 
 def _plain_vectors(model: WordVectors, vectors: np.ndarray) -> WordVectors:
     """A model of these vectors alone, which reads text as `model` does."""
-    pooling: Any = getattr(model.reading, "pooling", "mean")
-    settings = Word2Vec(dim=vectors.shape[1], tokenizer=model.reading.tokenizer, pooling=pooling)
-    return Word2VecModel(settings, model.vocabulary, vectors, [], vectors[:0])
+    return Word2VecModel(model.plain_settings(vectors.shape[1]), model.vocabulary, vectors, [], vectors[:0])

@@ -31,7 +31,7 @@ def score_documents(
     batches = [batch for chunk in documents.chunks for batch in documents.read(chunk)]
     kind = pa.large_string() if is_text(batches[0].type) else batches[0].type
     column = pa.concat_arrays([batch.cast(kind) for batch in batches])
-    classes = pc.utf8_trim_whitespace(pa.array(labels, from_pandas=True).cast(pa.string()))
+    classes = _classes(labels)
     labelled = np.flatnonzero(pc.not_equal(classes, "").fill_null(False).to_numpy(zero_copy_only=False))
     train, test = _split(column, labelled, settings)
     answers = classes.to_numpy(zero_copy_only=False)
@@ -42,6 +42,15 @@ def score_documents(
         features = (_features(name, model, column.take(rows), column.take(train)) for rows in (train, test))
         score = accuracy(next(features), answers[train], next(features), answers[test])
         yield Score(name, "accuracy", "accuracy", score, len(test), total or len(labelled))
+
+
+def _classes(labels: Any) -> pa.Array:
+    """As strings, with null for NaN."""
+    try:
+        given = pa.array(labels, from_pandas=True)
+        return pc.if_else(given.is_null(nan_is_null=True), None, pc.utf8_trim_whitespace(given.cast(pa.string())))
+    except pa.ArrowException as error:
+        raise InputError(f"Labels must be all strings or all numbers, one a document: {error}") from None
 
 
 def _split(documents: pa.Array, labelled: np.ndarray, settings: Evaluation) -> tuple[np.ndarray, np.ndarray]:

@@ -78,5 +78,7 @@ def import_model(path: str | os.PathLike[str], format: str) -> Any:
     read = getattr(importlib.import_module(f"corpusmill.{chosen.module}"), chosen.reader or "")
     try:
         return read(Path(path), **chosen.options)
+    except SettingsError as error:
+        raise InputError(f"{path} is damaged, or past a limit: {error}") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}") from None

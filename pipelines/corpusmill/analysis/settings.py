@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, field_validator, model_validator
 
-from corpusmill.base.settings import Fitted, Method, Settings, load_if_path, option
+from corpusmill.base.settings import Fitted, Method, Settings, option
 from corpusmill.base.small_files import read_rows
 from corpusmill.counts.settings import Positive
+from corpusmill.embeddings.settings import word_vectors
 
 if TYPE_CHECKING:
     from corpusmill.analysis.alignment import AlignedModel
@@ -45,13 +46,7 @@ class Align(Method):
     common_words: int = option(10_000, "Refinement and CSLS look at this many of each side's commonest words.", ge=1)
     seed: int = option(1, "The seed of the held-out choice.", ge=0)
 
-    @field_validator("source", "target", mode="before")
-    @classmethod
-    def _load_vectors(cls, value: Any) -> Any:
-        model = load_if_path(value)
-        if isinstance(model, Fitted) and not hasattr(model, "vectors"):
-            raise ValueError(f"A {model.settings.kind} model has no word vectors to align.")
-        return model
+    _load_vectors = field_validator("source", "target", mode="before")(word_vectors)
 
     @field_validator("pairs", "test_pairs", mode="before")
     @classmethod

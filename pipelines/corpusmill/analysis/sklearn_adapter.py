@@ -25,10 +25,10 @@ class SklearnEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def fit(self, X: Texts, y: Any = None) -> Self:
-        model_type = self.method.model_type()
-        if model_type.has_rows_per_token or model_type.removes_documents or not hasattr(model_type, "transform"):
+        model = self.method.fit(X)
+        if model.has_rows_per_token or model.removes_documents or not hasattr(model, "transform"):
             raise ModelError(f"{self.method.kind} does not give one row a document, which a Pipeline needs.")
-        self.model_ = self.method.fit(X)
+        self.model_ = model
         return self
 
     def fit_transform(self, X: Texts, y: Any = None) -> Any:

@@ -83,5 +83,8 @@ class _Warnings(logging.Handler):
 def main(command: str | None = None) -> NoReturn:
     """The entry point of the command line, and with `command` of a script in jobs/."""
     logging.getLogger("corpusmill").addHandler(_Warnings(logging.WARNING))
+    if "--debug" not in sys.argv:
+        # Py4J logs a traceback to the root when it is interrupted.
+        logging.getLogger().addHandler(logging.NullHandler())
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     sys.exit(run([command] * (command is not None) + sys.argv[1:]))  # type: ignore[arg-type]

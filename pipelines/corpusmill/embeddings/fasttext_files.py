@@ -93,10 +93,8 @@ class _Cursor:
 def read_bin(path: Path) -> Word2VecModel:
     cursor = _Cursor(path)
     header = cursor.fields(_HEADER, "the header")
-    magic, version, dim, window, epochs, min_count, negatives, _, loss, architecture, buckets, min_n, max_n = header[
-        :13
-    ]
-    sample, entries, size, _, total, pruned = header[14:]
+    magic, version, dim, window, epochs, min_count, negatives, _, loss, architecture = header[:10]
+    buckets, min_n, max_n, _, sample, entries, size, _, total, pruned = header[10:]
     if magic != _MAGIC or version not in (11, _VERSION):
         raise InputError(f"{path} is not a fastText model of version 11 or 12: its first 8 bytes are wrong.")
     if architecture not in _ARCHITECTURES or pruned != -1:

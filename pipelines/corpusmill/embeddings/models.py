@@ -1,4 +1,4 @@
-"""Fitted GloVe, Word2Vec, FastText and Doc2Vec models. The last three keep what further training needs."""
+"""The fitted models of word vectors. Those of Word2Vec and its relatives keep what further training needs."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.base.errors import SettingsError
 from corpusmill.base.model import Contents, Model, require
 from corpusmill.base.monitor import Monitor
+from corpusmill.counts.settings import Vocabulary
 from corpusmill.counts.vocabulary import learn_vocabulary
 from corpusmill.embeddings.vectors import WordVectors
 from corpusmill.text.lexicon import Lexicon
@@ -171,6 +173,34 @@ class Doc2VecModel(Word2VecModel):
 
     def _document_vectors(self, words: "Ragged") -> np.ndarray:
         return self._inference.of_documents(words)
+
+
+class PoolModel(WordVectors):
+    """Another model's vectors, with a pooling of its own and the counts that this needs."""
+
+    rows = Model.rows
+    is_trained = True
+
+    def __init__(self, settings: Any, vocabulary: Lexicon) -> None:
+        super().__init__(settings.vectors.plain_settings(), vocabulary, settings.vectors.vectors)
+        self.settings, self.pooling = settings, settings.pooling
+
+    @classmethod
+    def learn(cls, settings: Any, corpus: "Corpus", monitor: Monitor) -> Self:
+        if (source := settings.vectors) is None:
+            raise SettingsError("pool needs vectors: a model of word vectors.")
+        if settings.pooling == "mean" or source.vocabulary.document_frequencies.any():
+            return cls(settings, source.vocabulary)
+        return cls(
+            settings, learn_vocabulary(Vocabulary(tokenizer=source.tokenizer, vocabulary=source), corpus, monitor)
+        )
+
+    def contents(self) -> Contents:
+        return self.vocabulary.contents()
+
+    @classmethod
+    def restore(cls, settings: Any, contents: Contents) -> Self:
+        return cls(settings, Lexicon.restore(contents))
 
 
 def _with_earlier_counts(vocabulary: Lexicon, earlier: WordVectors | None) -> Lexicon:

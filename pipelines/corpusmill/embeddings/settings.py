@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from corpusmill.base.model import Model
     from corpusmill.base.monitor import Monitor
 
+Pooling = Literal["mean", "tfidf"]
+
 
 class Trained(Windowed):
     """A method that trains vectors in rounds."""
@@ -42,7 +44,7 @@ class Trained(Windowed):
 class Pooled(Settings):
     """Word vectors, which encode a document as the mean of its words."""
 
-    pooling: Literal["mean", "tfidf"] = option("mean", "How a document's words are averaged: plainly, or by TF-IDF.")
+    pooling: Pooling = option("mean", "How a document's words are averaged: plainly, or by TF-IDF.")
 
 
 class Predictive(Trained):
@@ -169,6 +171,31 @@ class GloVe(Pooled, Trained, Paired):
         from corpusmill.embeddings.models import GloVeModel
 
         return GloVeModel
+
+
+def word_vectors(value: Any) -> Any:
+    """For options that take a model of word vectors, or its folder."""
+    model = load_if_path(value)
+    if isinstance(model, Fitted) and not hasattr(model, "vectors"):
+        raise ValueError(f"A {model.settings.kind} model has no word vectors.")
+    return model
+
+
+class Pool(Method):
+    """Encode documents as the mean of any word vectors, imported ones too, plainly or by TF-IDF."""
+
+    kind: ClassVar[str] = "pool"
+
+    vectors: Fitted | None = option(None, "The model of word vectors.")
+    pooling: Pooling = option("tfidf", "Vectors that have no document frequencies get those of this corpus.")
+
+    _load_vectors = field_validator("vectors", mode="before")(word_vectors)
+
+    @classmethod
+    def model_type(cls) -> type[Model]:
+        from corpusmill.embeddings.models import PoolModel
+
+        return PoolModel
 
 
 class Contextual(Method):

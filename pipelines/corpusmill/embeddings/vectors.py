@@ -11,7 +11,9 @@ import pyarrow as pa
 from corpusmill.base.errors import SettingsError, UnknownWordError
 from corpusmill.base.matrices import DENSE_COLUMNS, from_dense, to_dense, unit
 from corpusmill.base.model import Contents, Encoder, require
+from corpusmill.counts.settings import Vocabulary
 from corpusmill.counts.vocabulary import WithVocabulary, numbering
+from corpusmill.embeddings.settings import Word2Vec
 from corpusmill.text.lexicon import Lexicon
 
 if TYPE_CHECKING:
@@ -44,11 +46,13 @@ class WordVectors(WithVocabulary):
         require(vectors.shape == (len(vocabulary), settings.dim), "the vectors do not fit the vocabulary and dim")
         super().__init__(settings, vocabulary)
         self.vectors, self.losses, self.dim = vectors, list(losses), settings.dim
+        # How it reads text. A model that is made from another has other settings, and keeps these.
+        self.tokenizer = settings.tokenizer
+        self.pooling: Any = getattr(settings, "pooling", "mean")
 
-    @property
-    def reading(self) -> Any:
-        """The settings that hold the tokenizer and the pooling."""
-        return self.settings
+    def plain_settings(self, dim: int | None = None) -> Word2Vec:
+        """The settings of bare vectors that read text as these do."""
+        return Word2Vec(dim=dim or self.dim, tokenizer=self.tokenizer, pooling=self.pooling)
 
     @property
     def is_trained(self) -> bool:
@@ -80,7 +84,7 @@ class WordVectors(WithVocabulary):
     def _tokens(self, words: Sequence[Word]) -> list[str]:
         typed = list(map(str, words))
         unknown = [word for word in typed if word not in self.vocabulary]
-        split = zip(unknown, self.reading.tokenizer.tokenize(unknown), strict=True) if unknown else ()
+        split = zip(unknown, self.tokenizer.tokenize(unknown), strict=True) if unknown else ()
         spelled = {word: tokens[0] for word, tokens in split if len(tokens) == 1}
         return [spelled.get(word, word) for word in typed]
 
@@ -131,8 +135,8 @@ class WordVectors(WithVocabulary):
         """The vectors with no padding between them, and each word's weight."""
         from corpusmill.counts.weighting import inverse_frequencies
 
-        frequencies = self.vocabulary.document_frequencies * (self.reading.pooling == "tfidf")
-        documents = self.vocabulary.corpus["documents"] * (self.reading.pooling == "tfidf")
+        frequencies = self.vocabulary.document_frequencies * (self.pooling == "tfidf")
+        documents = self.vocabulary.corpus["documents"] * (self.pooling == "tfidf")
         return np.ascontiguousarray(self.vectors), inverse_frequencies("smooth", frequencies, documents)
 
     def _document_vectors(self, words: "Ragged") -> np.ndarray:
@@ -141,7 +145,7 @@ class WordVectors(WithVocabulary):
         return weighted_means(words, *self._pooled)
 
     def encoder(self) -> Encoder:
-        reader = numbering(self.reading, self.vocabulary)
+        reader = numbering(Vocabulary(tokenizer=self.tokenizer), self.vocabulary)
 
         def encode(documents: pa.Array, tally: Counter[str]) -> list[pa.Array]:
             words = reader.known(documents)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from corpusmill.analysis.outputs import JobOutput
 
 # The options that take a model's folder, and so in a pipeline an earlier stage.
-MODEL_OPTIONS = ("tokenizer", "vocabulary", "cooccurrence", "start_from", "source", "target")
+MODEL_OPTIONS = ("tokenizer", "vocabulary", "cooccurrence", "start_from", "vectors", "source", "target")
 FILE_OPTIONS = ("pairs", "test_pairs")
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib.metadata
 import importlib.resources
 import tempfile
+import warnings
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -60,7 +61,8 @@ def log(client: Any, run_id: str, folder: Path, described: dict[str, Any]) -> No
         return Array(nested(item, depth - 1)) if depth else DataType[item]
 
     outputs = Schema([ColSpec(nested(item, depth), name) for name, item, depth in described["columns"]])
-    with tempfile.TemporaryDirectory(prefix="corpusmill-") as scratch:
+    # It warns without an input example, and with one it would load and run the model.
+    with tempfile.TemporaryDirectory(prefix="corpusmill-") as scratch, warnings.catch_warnings(action="ignore"):
         _copy_source(importlib.resources.files("corpusmill"), code := Path(scratch, "corpusmill"))
         mlflow.pyfunc.save_model(
             saved := str(Path(scratch, "saved")),

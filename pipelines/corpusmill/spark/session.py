@@ -7,11 +7,13 @@ import hashlib
 import logging
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -118,6 +120,8 @@ def session() -> SparkSession:
         conf.setIfMissing(key, value)
     spark = SparkSession(SparkContext.getOrCreate(conf))
     warming.join()
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, partial(_interrupt, spark))
     if is_submitted():
         atexit.register(spark.stop)
     if not launch.show_logs:
@@ -127,6 +131,14 @@ def session() -> SparkSession:
         if not conf.contains("spark.log.level"):
             spark.sparkContext.setLogLevel("WARN")
     return spark
+
+
+def _interrupt(spark: SparkSession, *_: Any) -> None:
+    """PySpark's own handler calls Java on the interrupted thread, whose connection may be in the middle of a call."""
+    cancelling = threading.Thread(target=spark.sparkContext.cancelAllJobs, daemon=True)
+    cancelling.start()
+    cancelling.join(5)
+    raise KeyboardInterrupt
 
 
 def warm_up() -> None:
