@@ -65,6 +65,9 @@ def doc2vec(bench: Bench) -> None:
         runs = [call(doc2vec_ours, *data, architecture=architecture, seed=seed) for seed in bench.seeds]
         faster(name, ours := show(f"ours, {name}", summary(runs)), peer, 4)
         as_good(name, ours, peer, 0)
+        if architecture == "dm":
+            brief = [call(doc2vec_ours, *data, architecture="dm", seed=s, epochs=2, passes=1) for s in bench.seeds]
+            show(f"ours, {name}, 2 epochs, 1 pass", summary(brief))
 
 
 def pool(corpus: str, folder: str, tokens: str | None) -> dict[str, float]:

@@ -39,17 +39,20 @@ def overhead(bench: Bench) -> None:
 def train_huge() -> dict[str, Any]:
     import corpusmill as cm
 
-    # Random words share few n-grams, so the input matrix alone passes 2^31 numbers.
-    letters = np.random.default_rng(0).integers(0x4E00, 0x9000, (250_000, 10)).astype("<u4")
-    words = letters.view("<U10").ravel()
-    documents = [list(row) for row in np.tile(words, 2).reshape(-1, 20).tolist()]
+    # Random words share few n-grams, so the input matrix alone passes 2^31 numbers. Each stands beside its topic.
+    words = np.random.default_rng(0).integers(0x4E00, 0x9000, (250_000, 10)).astype("<u4").view("<U10").ravel().tolist()
+    documents = [[f"t{number % 10}", word, f"t{number % 10}"] for number, word in enumerate(words)]
     with timed():
-        model = cm.FastText(dim=300, buckets=2**31 - 1, min_count=1, sample=0, epochs=2).fit(documents)
-    last = model.vocabulary.tokens[-1]
-    # Rows start within 1 / dim of zero.
-    is_trained = bool(abs(model.inputs[-1]).max() > 1 / 300)
-    assert is_trained and np.isfinite(model[last]).all()
-    return {"input numbers / 2^31": round(model.inputs.size / 2**31, 3), "losses": np.round(model.losses, 3).tolist()}
+        model = cm.FastText(dim=300, buckets=2**31 - 1, min_count=1, sample=0).fit(documents)
+    # Those of the last words' n-grams lie past 2^31.
+    last = sorted(range(len(words)), key=words.__getitem__)[-2000:]
+    topics = model.outputs[model.rows_of([f"t{number}" for number in range(10)])]
+    found = (model[[words[number] for number in last]] @ topics.T).argmax(axis=1)
+    return {
+        "input numbers / 2^31": round(model.inputs.size / 2**31, 3),
+        "last words that predict their topic": np.mean(found == np.array(last) % 10),
+        "losses": np.round(model.losses, 2).tolist(),
+    }
 
 
 def huge_model(bench: Bench) -> None:

@@ -131,5 +131,7 @@ def test_the_jobs(job, cli, texts):
     for workers in (1, 3):
         job("glove", "pairs", f"glove{workers}", "--dim", 16, "--epochs", 2, "--workers", workers)
         alone = cm.GloVe(cooccurrence=expected, dim=16, epochs=2, workers=workers).fit()
-        np.testing.assert_allclose(cm.read(f"glove{workers}").matrix, alone.vectors, atol=0.02)
+        np.testing.assert_allclose(
+            cm.read(f"glove{workers}").matrix, alone.vectors, atol=1e-4 if workers == 1 else 0.02
+        )
     assert len(cli("similar", "glove1", "she").splitlines()) == 10

@@ -111,6 +111,11 @@ def test_partition_folders_globs_and_filters(read):
     assert read({}, "*=1/*.parquet", columns=[]) == [("year=1/p.parquet:1", "of 1")]
 
 
+def test_files_that_are_copied_keep_their_partition_columns(read):
+    files = {f"year={year}/p.csv": f"text\nof {year}\n".encode("utf-16") for year in (1, 2)}
+    assert read(files) == [("year=1/p.csv:1", 1, "of 1"), ("year=2/p.csv:1", 2, "of 2")]
+
+
 def test_lists_of_tokens_and_item_ids(read):
     assert read({"a.jsonl": '{"n": 1, "items": [5, 6]}'}, text_column="items", id_column="n") == [(1, ["5", "6"])]
 

@@ -30,7 +30,7 @@ class _Scoring:
 
     def __init__(self, model: Any) -> None:
         if model.has_rows_per_token or not {"indices", "vector"} & set(model.columns.names):
-            raise ModelError(f"A {model.settings.kind} model gives documents no vectors to search. Use tfidf or bow.")
+            raise ModelError(f"A {model.settings.kind} model gives documents no vectors to search. Try tfidf.")
         self._model, self._is_bm25 = model, getattr(model.settings, "tf", None) == "bm25"
         self._is_scaled = self._is_bm25 or getattr(model.settings, "norm", None) == "l2"
 

@@ -83,6 +83,9 @@ class WordVectors(WithVocabulary):
 
     def _tokens(self, words: Sequence[Word]) -> list[str]:
         typed = list(map(str, words))
+        # Loading a tokenizer's kernels takes longer than a query, and most words need only this of it.
+        if getattr(self.tokenizer, "lowercase", False):
+            typed = [word if word in self.vocabulary or not word.isascii() else word.lower() for word in typed]
         unknown = [word for word in typed if word not in self.vocabulary]
         split = zip(unknown, self.tokenizer.tokenize(unknown), strict=True) if unknown else ()
         spelled = {word: tokens[0] for word, tokens in split if len(tokens) == 1}

@@ -38,6 +38,8 @@ _ROWS = "key int, route int, value binary"
 # Up to this much input, and this many partitions, the driver sums partial results faster than a shuffle would.
 _DRIVER_BYTES = 64 << 20
 _DRIVER_PARTITIONS = 16
+# A shard's result passes through the JVM whole, in several copies, and can be ten times its share of the input.
+_SHARD_BYTES = 32 << 20
 
 
 def slots(frame: DataFrame) -> int:
@@ -69,7 +71,7 @@ class SparkCorpus:
         self.task_threads = int(self._setting("spark.task.cpus") or 1)
         self.slots = slots(texts)
         self._is_small = size is not None and size <= _DRIVER_BYTES and self.slots <= _DRIVER_PARTITIONS
-        self.shards = 1 if self._is_small else min(4096, max(2, self.slots, (size or 0) >> 28))
+        self.shards = 1 if self._is_small else min(4096, max(2, self.slots, (size or 0) // _SHARD_BYTES))
 
     def _setting(self, name: str) -> str | None:
         return self._context.getConf().get(name)

@@ -40,6 +40,8 @@ def _plain(error: Exception) -> errors.CorpusmillError:
         return getattr(errors, ours[-1][0])(ours[-1][1])
     if MARK in trace:
         return errors.InputError(trace.split(MARK)[1])
+    if type(error).__name__ == "Py4JNetworkError" or "Py4JNetworkError" in repr(error.__context__):
+        return SparkError("Spark's JVM has stopped. Most often it has run out of memory: raise spark.driver.memory.")
     causes = _CAUSE.findall(trace)
     is_analysis = type(error).__name__ in ("AnalysisException", "ParseException")
     cause = str(error).strip().split("\n")[0] if is_analysis or not causes else causes[-1]

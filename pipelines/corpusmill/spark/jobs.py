@@ -20,7 +20,8 @@ from corpusmill.spark.corpus import SparkCorpus, collected, slots
 from corpusmill.spark.encoding import applied, refuse_clashes
 from corpusmill.spark.failures import plain_errors
 from corpusmill.spark.ids import repeated_ids
-from corpusmill.spark.reading import TEXT, Reader
+from corpusmill.spark.reading import Reader
+from corpusmill.spark.scans import TEXT
 from corpusmill.spark.session import session
 from corpusmill.spark.sources import Reading, Source
 from corpusmill.spark.storage import Place

@@ -1,15 +1,14 @@
-"""A corpus as DataFrames, read by Spark's own readers with none of their silent defaults."""
+"""A corpus as DataFrames: its files or its table, with ids, and with no bad record passed over in silence."""
 
-import re
+import os
 from collections import defaultdict
-from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import ArrayType, StringType, StructField, StructType
+from pyspark.sql.types import ArrayType, StringType
 
 from corpusmill.base.errors import InputError
 from corpusmill.base.threads import in_threads
@@ -17,21 +16,13 @@ from corpusmill.spark.columns import column, find, match
 from corpusmill.spark.corpus import as_data_frame
 from corpusmill.spark.failures import MARK
 from corpusmill.spark.layouts import Layout, copy_plainly, look
+from corpusmill.spark.scans import FILE, ID, PLACE_COLUMNS, PROBLEM, RECORD, TEXT, Scan, mended
 from corpusmill.spark.session import session
 from corpusmill.spark.sources import Reading, Source
-from corpusmill.spark.storage import Place, literally
+from corpusmill.spark.storage import Place
 
-# Our own columns, named so that they meet none of the user's.
-TEXT, _FILE, _PROBLEM, _RECORD, _ID = (f"corpusmill_{name}" for name in ("text", "file", "problem", "record", "id"))
-_NOT_UTF8 = "is not UTF-8 (name the file's encoding with --encoding, such as windows-1252)"
 # A file that cannot be split is spread over the cores from this size on.
 _SPREAD_BYTES = 16 << 20
-
-
-class _Group(NamedTuple):
-    layout: Layout
-    # Where Spark reads each file, and the name that ids and messages give it.
-    files: dict[str, str]
 
 
 class Reader:
@@ -46,11 +37,16 @@ class Reader:
         groups: dict[Layout, dict[str, str]] = defaultdict(dict)
         for number, (file, layout) in enumerate(zip(files, layouts, strict=True)):
             if layout is not None:
-                place = scratch / f"copy-{number}" if layout.needs_copy else file.place
+                copy = scratch / os.path.join(os.path.dirname(source.relative(file)), f"copy-{number}")
+                place = copy if layout.needs_copy else file.place
                 if layout.needs_copy:
                     copy_plainly(file.place, layout, place)
                 groups[layout][place.uri] = source.relative(file)
-        self._groups = [_Group(*group) for group in groups.items()]
+        root: Any = source.root
+        self._groups = [
+            Scan(layout, names, scratch if layout.needs_copy else root, _is_partitioned(source))
+            for layout, names in groups.items()
+        ]
         if source.files and not groups:
             raise InputError(f"{source.name} holds no documents.")
         examples = {group.layout.format: next(iter(group.files.values())) for group in self._groups}
@@ -79,19 +75,18 @@ class Reader:
     def documents(self) -> DataFrame:
         """`id`, the columns that pass through, and TEXT."""
         frames = self._frames(is_whole=True, with_ids=True)
-        documents = _union([self._usable(frame).drop(_FILE, _PROBLEM, _RECORD) for frame in frames])
-        others = [name for name in documents.columns if name not in (TEXT, _ID)]
+        documents = _union([self._usable(frame).drop(FILE, PROBLEM, RECORD) for frame in frames])
+        others = [name for name in documents.columns if name not in (TEXT, ID)]
         if self._reading.columns is not None:
             others = [find(name, others, self._source.name, "--columns") for name in self._reading.columns]
         if clash := match("id", others):
             raise InputError(f"The column {clash!r} clashes with the output's id. Leave it out with --columns.")
-        return self._spread(documents.select(F.col(_ID).alias("id"), *map(column, others), TEXT))
+        return self._spread(documents.select(F.col(ID).alias("id"), *map(column, others), TEXT))
 
     def set_aside(self, folder: Place) -> int:
         """Check what no record shows. With on_bad_record=skip, write the bad records to `folder`, and count them."""
         for group in self._groups:
-            if group.layout.format == "csv" and group.layout.is_quoted and not group.layout.is_checked:
-                self._refuse_open_quotes(group)
+            group.refuse_open_quotes()
         if self._reading.on_bad_record == "fail":
             return 0
         records = self._problems()
@@ -105,18 +100,6 @@ class Reader:
             records.where(F.col("problem").isNotNull()).write.parquet(folder.uri)
         return bad
 
-    def _refuse_open_quotes(self, group: _Group) -> None:
-        """If a file's last quote opens a field, Spark silently makes the rest of the file that field."""
-        line = F.replace(F.col("value"), F.lit('""'), F.lit(""))
-        lines = session().read.text(list(map(literally, group.files))).where(line.contains('"'))
-        place = F.struct(F.col("_metadata.file_block_start"), F.col("position"))
-        lines = lines.select(self._file_name(group).alias("file"), line.alias("line"), "_metadata")
-        lines = lines.withColumn("position", F.monotonically_increasing_id())
-        delimiter = re.escape(group.layout.delimiter)
-        for file, last in lines.groupBy("file").agg(F.max_by("line", place)).collect():
-            if re.search(rf'(^|{delimiter}) ?"(?! *({delimiter}|$))[^"]*$', last):
-                raise InputError(f"A quote in {file} is never closed: {last:.200}")
-
     def first_problem(self) -> str | None:
         """Search for a bad record, checking Parquet's strings too."""
         first = self._problems().where(F.col("problem").isNotNull()).first()
@@ -126,20 +109,20 @@ class Reader:
 
     def _problems(self) -> DataFrame:
         names = [
-            F.col(_FILE).alias("file"),
-            F.col(_PROBLEM).alias("problem"),
-            F.col(_RECORD).cast("binary").alias("record"),
+            F.col(FILE).alias("file"),
+            F.col(PROBLEM).alias("problem"),
+            F.col(RECORD).cast("binary").alias("record"),
         ]
         # The text is asked for too, or Spark would not parse it.
         is_read = F.coalesce(F.length(F.col(TEXT).cast("string")), F.lit(0)) >= 0
         return _union([frame.where(is_read).select(*names) for frame in self._frames(is_whole=True, is_thorough=True)])
 
     def _usable(self, frame: DataFrame) -> DataFrame:
-        is_bad = F.col(_PROBLEM).isNotNull()
+        is_bad = F.col(PROBLEM).isNotNull()
         if self._reading.on_bad_record == "skip":
             return frame.where(~is_bad)
-        record = F.regexp_replace(F.substring(_mended(F.col(_RECORD)), 1, 200), r"\s+", " ")
-        message = F.concat(F.lit(f"{MARK}A record in "), _FILE, F.lit(" "), _PROBLEM, F.lit(": "), record, F.lit(MARK))
+        record = F.regexp_replace(F.substring(mended(F.col(RECORD)), 1, 200), r"\s+", " ")
+        message = F.concat(F.lit(f"{MARK}A record in "), FILE, F.lit(" "), PROBLEM, F.lit(": "), record, F.lit(MARK))
         return frame.withColumn(TEXT, F.when(is_bad, F.raise_error(message)).otherwise(F.col(TEXT)))
 
     def _spread(self, frame: DataFrame) -> DataFrame:
@@ -154,15 +137,15 @@ class Reader:
         is_thorough |= self._reading.on_bad_record == "skip"
         frames = []
         for group in self._groups or [None]:  # type: ignore[list-item]
-            frame = self._table() if group is None else self._files(group, is_whole, is_thorough)
+            frame = self._table() if group is None else group.frame(is_whole, is_thorough)
             if with_ids:
                 frame = self._with_ids(frame, group)
             if self._reading.where is not None:
-                frame = frame.where(F.col(_PROBLEM).isNotNull() | F.expr(self._reading.where))
-            frames.append(frame.drop(*self._text_names(frame, group), *_PLACE_COLUMNS))
+                frame = frame.where(F.col(PROBLEM).isNotNull() | F.expr(self._reading.where))
+            frames.append(frame.drop(*self._text_names(frame, group), *PLACE_COLUMNS))
         return frames
 
-    def _text_names(self, frame: DataFrame, group: _Group | None) -> list[Column]:
+    def _text_names(self, frame: DataFrame, group: Scan | None) -> list[Column]:
         return [column(group.layout.text if group else self._find_text(frame))]
 
     def _find_text(self, frame: DataFrame) -> str:
@@ -172,94 +155,13 @@ class Reader:
         table, nothing = session().table(self._source.name), F.lit(None).cast("string")
         ours = {
             TEXT: column(self._find_text(table)),
-            _FILE: F.lit(self._source.name),
-            _PROBLEM: nothing,
-            _RECORD: nothing,
+            FILE: F.lit(self._source.name),
+            PROBLEM: nothing,
+            RECORD: nothing,
         }
         return table.withColumns(ours)
 
-    def _files(self, group: _Group, is_whole: bool, is_thorough: bool) -> DataFrame:
-        layout = group.layout
-        frame = self._scan(group, is_whole)
-        problem, record = F.lit(None).cast("string"), F.col(_RECORD) if _RECORD in frame.columns else F.lit(None)
-        names = [name for name in frame.columns if name != _RECORD]
-        values = {name: column(name) for name in names}
-        if layout.format == "csv":
-            values = {name: _as_bytes(value) if name in layout.names else value for name, value in values.items()}
-            record = _as_bytes(record)
-            problem = F.when(record.isNotNull(), f"does not have the header's {len(layout.names)} fields")
-        elif layout.format == "json":
-            problem = F.when(record.isNotNull(), F.when(_is_utf8(record), "is broken").otherwise(_NOT_UTF8))
-        elif layout.format != "parquet":
-            values[layout.text] = values.pop("value")
-        text = values[layout.text]
-        if layout.format == "json" and not layout.has_lists:
-            # Spark spells JSON's bare NaN, which pandas users write for a missing text, as this.
-            text = F.when(text != '"NaN"', text)
-        if layout.format == "csv":
-            record = F.coalesce(
-                record, F.concat_ws(layout.delimiter, *(values[name] for name in layout.names if name in values))
-            )
-            problem = F.coalesce(problem, F.when(~_is_utf8(record), _NOT_UTF8))
-        elif layout.format in ("lines", "files") or (is_thorough and layout.format == "parquet"):
-            record = text.cast("string")
-            problem = F.when(~_is_utf8(record), _NOT_UTF8)
-        ours = {TEXT: text, _FILE: self._file_name(group), _PROBLEM: problem, _RECORD: record.cast("string")}
-        position = F.col("_metadata.row_index") if layout.format == "parquet" else F.monotonically_increasing_id()
-        place = dict(zip(_PLACE_COLUMNS, (F.col("_metadata.file_block_start"), position), strict=True))
-        if layout.format == "csv" and len(layout.names) > 1:
-            # A spreadsheet saves an empty row as its delimiters.
-            frame = frame.where(F.trim(F.translate(record, layout.delimiter + '"\r\n', "")) != "")
-        named = {name.strip() if name != layout.text else name: value for name, value in values.items()}
-        return frame.select(*(value.alias(name) for name, value in (named | ours | place).items()))
-
-    def _scan(self, group: _Group, is_whole: bool) -> DataFrame:
-        layout, paths = group.layout, list(map(literally, group.files))
-        reader = session().read
-        if self._is_partitioned and not layout.needs_copy:
-            reader = reader.option("basePath", self._source.root.uri)  # type: ignore[union-attr]
-        strict = {"mode": "PERMISSIVE", "columnNameOfCorruptRecord": _RECORD}
-        if layout.format == "parquet":
-            is_plain = all(_is_plain(field.type) for field in layout.schema)  # type: ignore[union-attr]
-            # A given schema spares Spark a job.
-            return (reader.schema(from_arrow_schema(layout.schema)) if is_plain else reader).parquet(*paths)
-        if layout.format == "json":
-            reader = reader.options(multiLine=layout.is_array, maxStringLen=2**31 - 1, **strict)
-            inferred: Any = reader.json(paths).schema if is_whole else []
-            text = StructField(layout.text, ArrayType(StringType()) if layout.has_lists else StringType())
-            others = [field for field in inferred if field.name not in (layout.text, _RECORD)]
-            return reader.schema(StructType([*others, text, StructField(_RECORD, StringType())])).json(paths)
-        if layout.format == "csv":
-            names = [name if name.strip() else f"_c{at}" for at, name in enumerate(layout.names)]
-            options: dict[str, Any] = {"header": True, "multiLine": True, "sep": layout.delimiter, "escape": '"'}
-            options |= {
-                "quote": '"' * layout.is_quoted,
-                "unescapedQuoteHandling": "RAISE_ERROR",
-                "columnPruning": False,
-            }
-            options["ignoreLeadingWhiteSpace"] = layout.is_spaced
-            # Read as UTF-8, bad bytes would silently become U+FFFD. This encoding hands over every byte.
-            reader = reader.options(encoding="ISO-8859-1", **options, **strict)
-            return reader.schema(StructType([StructField(name, StringType()) for name in [*names, _RECORD]])).csv(paths)
-        return reader.text(paths, wholetext=layout.format == "files")
-
-    @cached_property
-    def _is_partitioned(self) -> bool:
-        folders = {tuple(self._source.relative(file).split("/")[:-1]) for file in self._source.files}
-        keys = {tuple(part.partition("=")[0] if "=" in part else None for part in folder) for folder in folders}
-        return len(keys) == 1 and None not in (only := keys.pop()) and bool(only)
-
-    def _file_name(self, group: _Group) -> Column:
-        if len(group.files) == 1:
-            return F.lit(next(iter(group.files.values())))
-        if group.layout.needs_copy:
-            names = {uri.rpartition("/")[2]: name for uri, name in group.files.items()}
-            return F.create_map(*(F.lit(each) for pair in names.items() for each in pair))[F.col("_metadata.file_name")]
-        path = F.url_decode(F.replace(F.col("_metadata.file_path"), F.lit("+"), F.lit("%2B")))
-        root = self._source.root.uri.rstrip("/")  # type: ignore[union-attr]
-        return F.substring(F.regexp_replace(path, "^file:/+", "file:/"), len(root) + 2, 2**20)
-
-    def _with_ids(self, frame: DataFrame, group: _Group | None) -> DataFrame:
+    def _with_ids(self, frame: DataFrame, group: Scan | None) -> DataFrame:
         """A made id is the file and the record's number in it, from 1, however Spark splits the file."""
         if self._reading.id_column:
             name: str | None = find(self._reading.id_column, frame.columns, self._source.name, "--id-column")
@@ -267,45 +169,29 @@ class Reader:
             name = match("id", frame.columns)
         if name is not None:
             self.has_own_ids = True
-            return frame.withColumnRenamed(name, _ID)
+            return frame.withColumnRenamed(name, ID)
         if group is None:
             raise InputError(f"The table {self._source.name} has no column id. Name one with --id-column.")
         if group.layout.format == "files":
-            return frame.withColumn(_ID, F.col(_FILE))
-        block, position = (F.col(name) for name in _PLACE_COLUMNS)
+            return frame.withColumn(ID, F.col(FILE))
+        block, position = (F.col(name) for name in PLACE_COLUMNS)
         if group.layout.format != "parquet" and (len(group.files) > 1 or _partitions(frame) > 1):
             # Positions count from the start of a task. One more pass finds where each block of each file starts.
-            blocks = frame.groupBy(_FILE, block).agg(F.min(position), F.count("*"), F.count(TEXT)).collect()
+            blocks = frame.groupBy(FILE, block).agg(F.min(position), F.count("*"), F.count(TEXT)).collect()
             shifts, before = [], defaultdict[str, int](int)
             for file, start, first, rows, _ in sorted(blocks):
                 shifts.append((file, start, before[file] - first))
                 before[file] += rows
-            table = pa.table(list(zip(*shifts or [("", 0, 0)], strict=True)), [_FILE, _PLACE_COLUMNS[0], _ID])
+            table = pa.table(list(zip(*shifts or [("", 0, 0)], strict=True)), [FILE, PLACE_COLUMNS[0], ID])
             frame = frame.join(F.broadcast(as_data_frame(session(), table)), table.column_names[:2], how="left")
-            position += F.col(_ID)
-        return frame.withColumn(_ID, F.concat(_FILE, F.lit(":"), (position + 1).cast("string")))
+            position += F.col(ID)
+        return frame.withColumn(ID, F.concat(FILE, F.lit(":"), (position + 1).cast("string")))
 
 
-_PLACE_COLUMNS = ("corpusmill_block", "corpusmill_position")
-
-
-def _as_bytes(latin: Column) -> Column:
-    return F.encode(latin, "ISO-8859-1").cast("string")
-
-
-def _mended(text: Column) -> Column:
-    """With U+FFFD for bytes that are not UTF-8. Spark 3.5 has no function for it, but does so on the way to Java."""
-    return F.make_valid_utf8(text) if hasattr(F, "make_valid_utf8") else F.encode(text, "UTF-8").cast("string")
-
-
-def _is_utf8(text: Column) -> Column:
-    return F.is_valid_utf8(text) if hasattr(F, "is_valid_utf8") else _mended(text) == text
-
-
-def _is_plain(kind: pa.DataType) -> bool:
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return _is_plain(kind.value_type)
-    return kind in (pa.string(), pa.large_string(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.bool_())
+def _is_partitioned(source: Source) -> bool:
+    folders = {tuple(source.relative(file).split("/")[:-1]) for file in source.files}
+    keys = {tuple(part.partition("=")[0] if "=" in part else None for part in folder) for folder in folders}
+    return len(keys) == 1 and None not in (only := keys.pop()) and bool(only)
 
 
 def _partitions(frame: DataFrame) -> int:

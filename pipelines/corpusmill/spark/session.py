@@ -128,6 +128,8 @@ def session() -> SparkSession:
         # These print a failed query's whole Java trace, as JSON.
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger", "py4j"):
             logging.getLogger(name).disabled = True
+        # This prints a traceback when the JVM dies.
+        spark.sparkContext._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
         if not conf.contains("spark.log.level"):
             spark.sparkContext.setLogLevel("WARN")
     return spark
