@@ -79,8 +79,11 @@ def test_a_broken_line_is_named(tmp_path):
     (path := tmp_path / "file.txt").write_text("a b 1\nc d 2\ne f\n")
     with pytest.raises(InputError, match="line 3"):
         read_similarities(path)
-    path.write_text("a b c d\ne f g\n")
+    path.write_text("word1,word2,score\na,b,n/a\nc,d,2\ne,f,3\n")
     with pytest.raises(InputError, match="line 2"):
+        read_similarities(path)
+    path.write_text("e f g\na b c d\n")
+    with pytest.raises(InputError, match="line 1"):
         read_analogies(path)
 
 

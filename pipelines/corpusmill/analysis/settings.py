@@ -53,15 +53,7 @@ class Align(Method):
     def _read_pairs(cls, value: Any) -> Any:
         if not isinstance(value, str | os.PathLike):
             return list(value.items()) if isinstance(value, dict) else value
-        pairs: list[list[str]] = []
-        for line, fields in read_rows(value):
-            if len(fields) == 2:
-                pairs.append(fields)
-            elif pairs:
-                raise ValueError(f"{value}, line {line} should be a word and its translation: {' '.join(fields):.80}")
-        if not pairs:
-            raise ValueError(f"{value} has no line of a word and its translation.")
-        return pairs
+        return read_rows(value, "a word and its translation", lambda row: len(row) == 2)
 
     def fit(self, texts: Texts = (), *, monitor: Monitor | None = None) -> AlignedModel:
         return super().fit(texts, monitor=monitor)

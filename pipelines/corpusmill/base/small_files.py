@@ -1,9 +1,11 @@
 """The small files that users write by hand or in a spreadsheet: word lists, tables of words, pipeline files."""
 
 import csv
+import itertools
 import json
 import os
-from collections.abc import Iterator
+import statistics
+from collections.abc import Callable
 from pathlib import Path
 
 from corpusmill.base.errors import InputError
@@ -26,16 +28,33 @@ def read_word_list(path: FilePath) -> tuple[str, ...]:
     return tuple(word for line in read_text(path).split("\n") if (word := line.strip()))
 
 
-def read_rows(path: FilePath) -> Iterator[tuple[int, list[str]]]:
-    """Line numbers and fields, without blank lines, empty fields and comments after `#`.
+def read_rows(
+    path: FilePath, wanted: str, fits: Callable[[list[str]], bool], has_header: bool = False
+) -> list[list[str]]:
+    """The fields of each line, which must be as `wanted` says and `fits` checks. Only the first may be a header.
 
-    A line's fields are parted by its tabs, or else its semicolons, bars, commas or spaces.
+    Blank lines, empty fields, a title of one field, and lines that start with `#` or `:` are left out.
     """
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        delimiter = next((each for each in "\t;|," if each in line.strip()), " ")
+    numbered = enumerate(map(str.strip, read_text(path).split("\n")), 1)
+    lines = {number: line for number, line in numbered if line and line[0] not in "#:"}
+    marks = [next((mark for mark in "\t;|," if mark in line), " ") for line in reversed(lines.values())]
+    delimiter = statistics.mode(marks or " ")
+
+    def fields(number: int) -> list[str]:
+        line = " ".join(lines[number].split()) if delimiter == " " else lines[number]
         try:
-            row = next(csv.reader([line.strip()], delimiter=delimiter, skipinitialspace=True), [])
+            row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
         except csv.Error as error:
             raise InputError(f"{path}, line {number}: {error}.") from None
-        if (fields := [field.strip() for field in row if field.strip()]) and not fields[0].startswith("#"):
-            yield number, fields
+        return [field.strip() for field in row if field.strip()]
+
+    rows = [(number, row) for number in lines if (row := fields(number))]
+    rows = list(itertools.dropwhile(lambda row: len(row[1]) == 1, rows))
+    if has_header and rows and not fits(rows[0][1]):
+        del rows[0]
+    for number, row in rows:
+        if not fits(row):
+            raise InputError(f"{path}, line {number} should be {wanted}, or start with #: {lines[number]:.80}")
+    if not rows:
+        raise InputError(f"{path} has no line of {wanted}.")
+    return [row for _, row in rows]

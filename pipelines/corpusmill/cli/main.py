@@ -1,6 +1,7 @@
 """The `corpusmill` command. It imports what a command needs only once that is chosen."""
 
 import importlib
+import io
 import logging
 import os
 import signal
@@ -82,6 +83,8 @@ class _Warnings(logging.Handler):
 
 def main(command: str | None = None) -> NoReturn:
     """The entry point of the command line, and with `command` of a script in jobs/."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("corpusmill").addHandler(_Warnings(logging.WARNING))
     if "--debug" not in sys.argv:
         # Py4J logs a traceback to the root when it is interrupted.
