@@ -116,7 +116,7 @@ def test_the_spark_preset_equals_spark_ml(frame, documents, buckets):
 
 
 def test_a_spark_ml_pipeline_trains_saves_and_loads(spark, corpus, tmp_path):
-    labelled = spark.createDataFrame(corpus.take(np.arange(0, len(corpus.to_pandas()), 6)))
+    labelled = spark.createDataFrame(corpus.take(np.arange(0, len(corpus), 6)).to_pandas())
     train, test = labelled.select("text", (F.col("source") == "gutenberg").cast("double").alias("label")).randomSplit(
         [3.0, 1.0], 1
     )

@@ -23,8 +23,9 @@ def _corpus_charts(stages: Sequence[facts.Finished]) -> list[charts.Chart]:
 
 
 def render(title: str, stages: Sequence[facts.Finished]) -> str:
-    vectors = {stage.name: stage.model for stage in stages if stage.is_fitted_here and hasattr(stage.model, "vectors")}
-    losses = {name: np.array(model.losses) for name, model in vectors.items() if model.losses}
+    # Pooled and aligned vectors have no losses, and would repeat another stage's neighbours.
+    vectors = {each.name: each.model for each in stages if each.is_fitted_here and getattr(each.model, "losses", None)}
+    losses = {name: np.array(model.losses) for name, model in vectors.items()}
     mapped, scores = next(iter(vectors), None), facts.scores(stages)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters |= {"bytes": decimal, "count": lambda number: f"{number:,}" if number else ""}
