@@ -68,7 +68,7 @@ dist/corpusmill.zip: $(shell find pipelines/corpusmill -type f -not -name '*.pyc
 	cd build/package && ../../$(BIN)/python -m zipfile --create ../../$@ corpusmill
 
 # The libraries that corpusmill needs. The cluster brings its own Spark.
-dist/environment.tar.gz: pyproject.toml constraints.txt | .venv/.core
+dist/environment.tar.gz: pyproject.toml constraints.txt | dist/corpusmill.zip
 	rm -rf build/environment && mkdir -p dist
 	$(BIN)/pip install --quiet --constraint constraints.txt --target build/environment '.$(EXTRAS)'
 	cd build/environment && rm -rf corpusmill* pyspark* py4j* bin && tar -cf - . | gzip -1 > ../../$@

@@ -5,6 +5,7 @@ import corpusmill as cm
 from conftest import FIVE
 from corpusmill.base.errors import DivergenceError, SettingsError, UnknownWordError
 from corpusmill.base.monitor import Monitor
+from corpusmill.embeddings.dealing import Deal
 from corpusmill.embeddings.rounds import Run, Schedule
 
 RELATED = [
@@ -171,3 +172,9 @@ def test_a_document_is_the_mean_of_its_words(pooling, caplog):
     np.testing.assert_allclose(model.transform(["A cat zebra cat", "zebra"]), expected, atol=1e-7)
     assert "wordless documents: 1" in caplog.text
     assert cm.Index(model, FIVE).search("a bad temper", top=1)[0].id == 3
+
+
+def test_the_copies_of_a_document_can_reach_every_round():
+    plan = Deal.plan(160_000_000, rounds=32, workers=16, seed=1)
+    assert {plan.slice_of(block) // 16 for block in range(plan.bucket_blocks)} == set(range(32))
+    assert set(np.bincount([plan.slice_of(block) for block in range(plan.blocks)])) == {plan.blocks // plan.slices}

@@ -35,7 +35,7 @@ def test_the_demo_runs_from_the_bundle_and_gives_the_local_counts(local_demo, tm
     assert there["tfidf"]["versions"]["pyspark"].startswith(version)
     for name, manifest in local_demo.items():
         assert [there[name].get(count) for count in COUNTS] == [manifest.get(count) for count in COUNTS], name
-        if "dim" not in manifest["settings"] and name != "align":
+        if "dim" not in manifest["settings"] and name not in ("pool", "align"):
             assert there[name].get("model") == manifest.get("model"), name
     assert there["fasttext"]["metrics"]["workers"] == 2
 

@@ -26,17 +26,27 @@ _MOST_BUCKETS = 4096
 
 
 class Deal(NamedTuple):
-    """Block b belongs to slice b % slices. A bucket is the run of blocks that one task shuffles together."""
+    """A slice is a worker's blocks in one round. A bucket is the run of blocks that one task shuffles together."""
 
-    slices: int
+    rounds: int
+    workers: int
     blocks: int
     bucket_blocks: int
     seed: int
 
     @classmethod
-    def plan(cls, tokens: int, slices: int, seed: int) -> "Deal":
+    def plan(cls, tokens: int, rounds: int, workers: int, seed: int) -> "Deal":
+        slices = rounds * workers
         blocks = slices * -(-tokens // (slices * _BLOCK_TOKENS))
-        return cls(slices, blocks, max(_BUCKET_BLOCKS, -(-blocks // _MOST_BUCKETS)), seed)
+        return cls(rounds, workers, blocks, max(_BUCKET_BLOCKS, -(-blocks // _MOST_BUCKETS)), seed)
+
+    @property
+    def slices(self) -> int:
+        return self.rounds * self.workers
+
+    def slice_of(self, block: int) -> int:
+        """A bucket's blocks go to one round after another, since it holds all the copies of a repeated document."""
+        return block % self.rounds * self.workers + block // self.rounds % self.workers
 
     @property
     def buckets(self) -> int:
@@ -94,4 +104,4 @@ def _to_blocks(plan: Deal, bucket: int, parts: Iterator[tuple[Ragged, np.ndarray
     ends = np.searchsorted(np.cumsum(lengths) - lengths, np.linspace(0, lengths.sum(), len(numbers) + 1)[1:-1])
     for number, rows in zip(numbers, np.split(order, ends), strict=True):
         if len(rows):
-            yield number % plan.slices, (number, documents.take(rows))
+            yield plan.slice_of(number), (number, documents.take(rows))

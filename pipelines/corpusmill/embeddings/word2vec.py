@@ -77,7 +77,7 @@ class Trainer:
         self._monitor.progress("Shuffling documents")
         with contextlib.ExitStack() as stack:
             reading = stack.enter_context(corpus.share((settings.replace(start_from=None), self._vocabulary)))
-            plan = Deal.plan(self._tokens, schedule.rounds_per_epoch * schedule.workers, settings.seed)
+            plan = Deal.plan(self._tokens, schedule.rounds_per_epoch, schedule.workers, settings.seed)
             blocks = deal(corpus, partial(known_words, reading), plan, is_for_driver=schedule.workers == 1)
             if schedule.workers == 1:
                 run_round = partial(self._round_alone, stack.enter_context(Spool(blocks.stream())))
