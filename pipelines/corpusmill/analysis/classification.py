@@ -37,10 +37,13 @@ def score_documents(
     answers = classes.to_numpy(zero_copy_only=False)
     if len(set(answers[train])) < 2 or not len(test):
         raise InputError(f"{len(labelled)} labelled documents are too few, or have only one label between them.")
+    training, held_out = column.take(train), column.take(test)
     for name, encoder in encoders.items():
-        model = _fitted(encoder, column.take(train), settings.refit)
-        features = (_features(name, model, column.take(rows), column.take(train)) for rows in (train, test))
-        score = accuracy(next(features), answers[train], next(features), answers[test])
+        model = _fitted(encoder, training, settings.refit)
+        if isinstance(model, Tokenizer):
+            model = BagOfWords(tokenizer=model).fit(training)
+        seen, unseen = (_features(name, model, part) for part in (training, held_out))
+        score = accuracy(seen, answers[train], unseen, answers[test])
         yield Score(name, "accuracy", "accuracy", score, len(test), total or len(labelled))
 
 
@@ -73,10 +76,8 @@ def _fitted(encoder: Any, training: pa.Array, refit: bool) -> Any:
     return encoder.settings.replace(**inner, **in_process).fit(training)
 
 
-def _features(name: str, model: Any, texts: pa.Array, training: pa.Array) -> Any:
+def _features(name: str, model: Any, texts: pa.Array) -> Any:
     """One row a document. Encodings that are sequences count as the bag of their ids."""
-    if isinstance(model, Tokenizer):
-        return BagOfWords(tokenizer=model).fit(training).transform(texts)
     if hasattr(model, "transform_with_offsets"):
         rows, offsets = model.transform_with_offsets(texts)
         return _bags(rows.indices, rows.indptr[offsets], model.width)

@@ -2,8 +2,7 @@
 
 from corpusmill.analysis import exchange
 from corpusmill.base.errors import OutputError
-from corpusmill.cli.flags import Parser
-from corpusmill.cli.jobs import MODEL_HELP
+from corpusmill.cli.flags import MODEL_HELP, Parser
 from corpusmill.pipeline.models import open_model, open_output
 from corpusmill.spark.storage import locate
 

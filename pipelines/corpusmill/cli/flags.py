@@ -13,6 +13,8 @@ from corpusmill.base.errors import SettingsError, suggestion
 from corpusmill.base.settings import Settings
 from corpusmill.text.settings import TOKENIZERS
 
+MODEL_HELP = "a job's OUTPUT, a model folder, or models:/NAME@ALIAS"
+
 
 class Parser(argparse.ArgumentParser):
     """Raises a mistake as one line, with the nearest flag."""

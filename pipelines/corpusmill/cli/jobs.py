@@ -9,15 +9,13 @@ from corpusmill.base.errors import SettingsError, suggestion
 from corpusmill.base.secrets import without_secrets
 from corpusmill.base.settings import Method
 from corpusmill.cli.display import Display
-from corpusmill.cli.flags import Parser, add_flags, given
+from corpusmill.cli.flags import MODEL_HELP, Parser, add_flags, given
 from corpusmill.pipeline.fitting import Fitting
 from corpusmill.pipeline.models import build_method, kind_of_output, open_model
 from corpusmill.pipeline.stages import Input, Result, Stage, run_stage
 from corpusmill.pipeline.tracking import Tracker, Tracking
 from corpusmill.spark.session import launch
 from corpusmill.spark.sources import Reading
-
-MODEL_HELP = "a job's OUTPUT, a model folder, or models:/NAME@ALIAS"
 
 
 def method(settings: type[Method], parser: Parser, words: list[str]) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 from corpusmill.analysis.settings import Evaluation
 from corpusmill.base.errors import OutputError, SettingsError
 from corpusmill.base.secrets import without_secrets
-from corpusmill.cli.flags import Parser, add_flags, given
-from corpusmill.cli.jobs import MODEL_HELP, add_changes, read, read_pipeline, run_stages
+from corpusmill.cli.flags import MODEL_HELP, Parser, add_flags, given
+from corpusmill.cli.jobs import add_changes, read, read_pipeline, run_stages
 from corpusmill.pipeline.commits import MANIFEST
 from corpusmill.pipeline.judging import REPORT, Evaluating, Registering, Reporting
 from corpusmill.pipeline.models import open_model

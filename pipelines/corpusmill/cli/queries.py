@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from corpusmill.base.errors import ModelError, SettingsError
-from corpusmill.cli.flags import Parser
-from corpusmill.cli.jobs import MODEL_HELP
+from corpusmill.cli.flags import MODEL_HELP, Parser
 from corpusmill.pipeline.models import open_model, open_output
 
 

@@ -46,9 +46,8 @@ def fetch(settings: Contextual, folder: str) -> int:
     except (OSError, ValueError) as error:
         raise ModelError(f"Cannot load the model {settings.model!r}: {' '.join(str(error).split()):.300}") from None
     probe = Transformer(settings, network, gpus=[])
-    return (probe.words(["a"], Counter())[2] if settings.level == "word" else probe.documents(["a"], Counter())).shape[
-        1
-    ]
+    vectors = probe.words(["a"], Counter())[2] if settings.level == "word" else probe.documents(["a"], Counter())
+    return vectors.shape[1]
 
 
 class _Windows(NamedTuple):

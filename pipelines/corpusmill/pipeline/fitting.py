@@ -71,7 +71,7 @@ class Fitting(Stage):
         counts = {"documents_read": read + bad, "documents_written": written or 0}
         return counts | {"bad_records": bad, "empty_documents": empty}
 
-    def record(self, output: Place, manifest: Manifest, tracker: Tracker) -> None:
+    def record(self, output: Place, tracker: Tracker) -> None:
         tracker.artifact("model.json", (output / "model/model.json").read_bytes().decode())
         if self._model is not self.work and self._model.columns and not self._model.removes_documents:
             tracker.model(output / "model", self._model)

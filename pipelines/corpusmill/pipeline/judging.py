@@ -138,5 +138,5 @@ class Reporting(Stage):
             (attempt / REPORT).write_bytes(page.encode())
         return {}
 
-    def record(self, output: Place, manifest: Manifest, tracker: Tracker) -> None:
+    def record(self, output: Place, tracker: Tracker) -> None:
         tracker.artifact(REPORT, (output / REPORT).read_bytes().decode())

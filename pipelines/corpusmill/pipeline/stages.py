@@ -55,7 +55,7 @@ class Stage:
         """Write the result into `attempt`. Returns its own part of the manifest."""
         raise NotImplementedError
 
-    def record(self, output: Place, manifest: Manifest, tracker: Tracker) -> None:
+    def record(self, output: Place, tracker: Tracker) -> None:
         """Give MLflow whatever belongs there, once the result is committed."""
 
 
@@ -95,7 +95,7 @@ def run_stage(stage: Stage, tracker: Tracker, display: Monitor, overwrite: bool 
                 manifest = output.commit(attempt, {"fingerprint": mark, **_run(stage, source, attempt, monitor)})
                 tracker.tags({f"version.{name}": version for name, version in manifest["versions"].items()})
                 tracker.artifact(MANIFEST, json.dumps(manifest, indent=2, ensure_ascii=False))
-                stage.record(output.place, manifest, tracker)
+                stage.record(output.place, tracker)
                 return Result(output.place, manifest, False)
 
 

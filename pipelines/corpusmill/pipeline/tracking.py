@@ -70,7 +70,7 @@ class Tracking(Settings):
 
 
 class Tracker:
-    """One run for a pipeline, and a child run for each stage that has work to do. Leaving it waits for MLflow."""
+    """One run for a pipeline, and a child run for each stage that has work to do."""
 
     def __init__(self, settings: Tracking, name: str) -> None:
         self._settings, self._name = settings, name
@@ -100,11 +100,12 @@ class Tracker:
     def model(self, folder: Place, model: Model) -> None:
         from corpusmill.pipeline import pyfunc
 
-        # A local store would only copy the model from one folder of this machine to another.
-        is_wanted = self._settings.log_models
-        if self._uri is None or not (not self._uri.startswith("sqlite:") if is_wanted is None else is_wanted):
+        if self._uri is None:
             return
-        if (size := folder.size()) <= _LARGEST_LOGGED_MODEL:
+        if (is_wanted := self._settings.log_models) is None:
+            # A local store would only copy the model from one folder of this machine to another.
+            is_wanted = not self._uri.startswith("sqlite:")
+        if is_wanted and (size := folder.size()) <= _LARGEST_LOGGED_MODEL:
             self._patience += size / _UPLOAD_BYTES_A_SECOND
             local = self._kept.enter_context(folder.fetched())
             self._send("model", folder=str(local), described=pyfunc.describe(model))

@@ -37,14 +37,15 @@ class Reader:
         groups: dict[Layout, dict[str, str]] = defaultdict(dict)
         for number, (file, layout) in enumerate(zip(files, layouts, strict=True)):
             if layout is not None:
-                copy = scratch / os.path.join(os.path.dirname(source.relative(file)), f"copy-{number}")
-                place = copy if layout.needs_copy else file.place
+                place = file.place
                 if layout.needs_copy:
+                    place = scratch / os.path.join(os.path.dirname(source.relative(file)), f"copy-{number}")
                     copy_plainly(file.place, layout, place)
                 groups[layout][place.uri] = source.relative(file)
         root: Any = source.root
+        is_partitioned = _is_partitioned(source)
         self._groups = [
-            Scan(layout, names, scratch if layout.needs_copy else root, _is_partitioned(source))
+            Scan(layout, names, scratch if layout.needs_copy else root, is_partitioned)
             for layout, names in groups.items()
         ]
         if source.files and not groups:
