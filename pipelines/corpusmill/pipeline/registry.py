@@ -48,7 +48,8 @@ def _client(tracking: Tracking, action: str) -> Iterator[Any]:
     try:
         yield open_client()
     except mlflow.MlflowException as error:
-        said = " ".join(error.message.split())
+        # Before it is cut, since a password without its @ would not be recognised.
+        said = without_secrets(" ".join(error.message.split()))
         raise ModelError(without_secrets(f"MLflow at {uri} cannot {action}: {said:.300}")) from None
     finally:
         mlflow.set_tracking_uri(None if before[0] else before[1] or None)
