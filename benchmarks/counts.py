@@ -124,7 +124,7 @@ def whole_commands(bench: Bench) -> None:
     once = show("ours, tf-idf", job(bench, "tfidf", bench.corpus, runs=1))
     peer = show("MLlib, tf-idf, x8", call(mllib.tfidf, bench.x8, bench.fresh(), 8))
     ours = show("ours, tf-idf, x8", job(bench, "tfidf", bench.x8, "--min-df", 8))
-    faster("x8", ours, peer, 5)
+    faster("x8", ours, peer, 6)
     at_most("memory on x8", ours.megabytes / once.megabytes, 1.3)
     peer = show("MLlib, bigram tf-idf", call(mllib.tfidf, bench.corpus, bench.fresh(), 2, bigrams=True))
     faster(

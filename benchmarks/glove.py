@@ -83,7 +83,7 @@ def beside_stanford(bench: Bench) -> None:
     peers = _stanford(bench, Path(os.environ["STANFORD_GLOVE"]).resolve(), exported)
     faster("counting", counting, peers[0], 5)
     faster("training", training, peers[1], 30)
-    faster("whole command", whole, peers[2], 12)
+    faster("whole command", whole, peers[2], 15)
     if whole.facts:
         as_good("against Stanford", whole, peers[2], 0)
 

@@ -89,9 +89,16 @@ def skipgram(bench: Bench) -> None:
     peer = max(rates, key=lambda run: sum(run.facts.values()))._replace(seconds=min(run.seconds for run in rates))
     _compare("in process", show("ours, in process", in_process(bench, "Word2Vec")), peer, 12)
     once = show("ours, whole command", whole_command(bench, "word2vec"))
-    _compare("whole command", once, peer, 6)
-    eightfold = whole_command(bench, "word2vec", "--min-count", 40, corpus=bench.x8, seeds=[1])
-    at_most("memory on x8", show("ours, whole command, x8", eightfold).megabytes / once.megabytes, 1.3)
+    _compare("whole command", once, peer, 7)
+
+
+def skipgram_x8(bench: Bench) -> None:
+    once = show("ours, whole command", whole_command(bench, "word2vec", seeds=[1]))
+    (tokens := bench.fresh()).write_bytes(bench.tokens.read_bytes() * 8)
+    peer = show("gensim, x8", _contend(bench, fit_gensim, tokens, sg=1, min_count=40))
+    ours = show("ours, x8", whole_command(bench, "word2vec", "--min-count", 40, corpus=bench.x8, seeds=[1]))
+    _compare("whole command", ours, peer, 10)
+    at_most("memory on x8", ours.megabytes / once.megabytes, 1.3)
 
 
 def _beside_gensim(ours: dict[str, Any], theirs: dict[str, Any], target: float, bench: Bench) -> None:
@@ -101,7 +108,7 @@ def _beside_gensim(ours: dict[str, Any], theirs: dict[str, Any], target: float, 
 
 def subwords(bench: Bench) -> None:
     peer = show("fastText", _contend(bench, fit_fasttext, bench.tokens))
-    for claim, measure, target in (("in process", in_process, 15), ("whole command", whole_command, 10)):
+    for claim, measure, target in (("in process", in_process, 15), ("whole command", whole_command, 12)):
         ours = show(f"ours, {claim}", measure(bench, "FastText" if measure is in_process else "fasttext"))
         _compare(claim, ours, peer, target)
         at_most(f"{claim}, memory", ours.megabytes / peer.megabytes, 1)
@@ -144,6 +151,7 @@ _HUFFMAN, _THEIR_HUFFMAN = {"loss": "hierarchical"}, {"hs": 1, "negative": 0}
 _CBOW, _THEIR_CBOW = {"architecture": "cbow"}, {"sg": 0, "alpha": 0.05}
 SUITES = {
     "skipgram": skipgram,
+    "skipgram-x8": skipgram_x8,
     "cbow": partial(_beside_gensim, _CBOW, _THEIR_CBOW, 4),
     "hierarchical-skipgram": partial(_beside_gensim, _HUFFMAN, _THEIR_HUFFMAN | {"sg": 1}, 3),
     "hierarchical-cbow": partial(_beside_gensim, _HUFFMAN | _CBOW, _THEIR_HUFFMAN | _THEIR_CBOW, 3),
