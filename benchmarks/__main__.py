@@ -5,11 +5,11 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import counts, documents, glove, inputs, preparation, scale, starting, word_vectors, workers
+from benchmarks import counts, documents, glove, inputs, interfaces, preparation, scale, starting, word_vectors, workers
 from benchmarks.corpora import Bench
 from corpusmill.base.threads import cores
 
-_MODULES = counts, word_vectors, workers, preparation, glove, documents, scale, inputs, starting
+_MODULES = counts, word_vectors, workers, preparation, glove, documents, scale, inputs, starting, interfaces
 SUITES = {name: suite for module in _MODULES for name, suite in module.SUITES.items()}
 
 parser = argparse.ArgumentParser(description="Time corpusmill beside its peers. Run nothing else meanwhile.")

@@ -17,9 +17,14 @@ def texts(corpus: str | Path) -> list[str]:
 class Bench:
     """`corpus` is a folder of Parquet files with a column `text`. `scratch` is deleted after the run."""
 
-    def __init__(self, corpus: Path, judgements: Path | None, seeds: int, scratch: Path) -> None:
+    def __init__(self, corpus: Path, judgements: Path | None, seeds: int, scratch: Path, min_count: int = 5) -> None:
         self.corpus, self.judgements, self.seeds, self.scratch = corpus, judgements, range(1, seeds + 1), scratch
-        self._numbers = itertools.count()
+        self.min_count, self._numbers = min_count, itertools.count()
+
+    def on(self, corpus: Path, min_count: int) -> "Bench":
+        """The same run on another corpus, which is not judged."""
+        (scratch := self.fresh()).mkdir()
+        return Bench(corpus, None, len(self.seeds), scratch, min_count)
 
     def fresh(self) -> Path:
         return self.scratch / f"result-{next(self._numbers)}"
@@ -33,8 +38,12 @@ class Bench:
 
     @cached_property
     def five(self) -> Path:
-        pq.write_table(pq.read_table(self.corpus).slice(0, 5), path := self.scratch / "five.parquet")
-        return path
+        return self.first(5)
+
+    def first(self, documents: int) -> Path:
+        (folder := self.fresh()).mkdir()
+        pq.write_table(pq.read_table(min(self.corpus.glob("*.parquet")))[:documents], folder / "part.parquet")
+        return folder
 
     @cached_property
     def sorted_by_source(self) -> Path:

@@ -2,8 +2,9 @@
 
 import os
 import time
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,30 +29,47 @@ def count(corpus: str, export: str) -> None:
     cm.export(model, export, "stanford")
 
 
-def _stanford(bench: Bench, programs: Path, ours: Path) -> tuple[Measured, Measured, Measured]:
-    """The costs of counting, of training, and of all four programs."""
+class Stanford(NamedTuple):
+    """The cost of each program, and the folder of what they wrote."""
+
+    steps: dict[str, Measured]
+    folder: Path
+
+    def total(self, programs: int = 4) -> Measured:
+        steps = list(self.steps.values())[:programs]
+        return Measured(sum(step.seconds for step in steps), max(step.megabytes for step in steps), {})
+
+
+@cache
+def stanford(bench: Bench) -> Stanford | None:
+    import corpusmill as cm
+
+    if "STANFORD_GLOVE" not in os.environ:
+        print("  Stanford's programs were not run: set STANFORD_GLOVE to their folder.")
+        return None
     (folder := bench.fresh()).mkdir()
+    programs, steps = Path(os.environ["STANFORD_GLOVE"]).resolve(), {}
 
-    def run(name: str, *flags: Any, stdin: Path | None = None, stdout: str | None = None) -> Measured:
-        measured = command(programs / name, *flags, stdin=stdin, stdout=stdout and folder / stdout, cwd=folder)
-        return show(f"Stanford, {name}", measured)
+    def run(name: str, *flags: Any, stdin: Path | None = None, stdout: str | None = None) -> None:
+        steps[name] = command(programs / name, *flags, stdin=stdin, stdout=stdout and folder / stdout, cwd=folder)
 
-    steps = [run("vocab_count", "-min-count", 5, stdin=bench.tokens, stdout="vocab.txt")]
-    # Our vocabulary file has the same words, and another order of ties. With it, cells compare one for one.
-    words = ("-vocab-file", ours / "vocab.txt")
-    steps.append(run("cooccur", *words, "-window-size", 10, "-memory", 4, stdin=bench.tokens, stdout="cells"))
-    theirs, mine = np.memmap(folder / "cells", _RECORD, "r"), np.memmap(ours / "cooccurrence.bin", _RECORD, "r")
+    run("vocab_count", "-min-count", bench.min_count, stdin=bench.tokens, stdout="vocab.txt")
+    # Our vocabulary has the same words, and another order of ties. With it, cells compare one for one.
+    ours = cm.Vocabulary(min_count=bench.min_count).fit(texts(bench.corpus)).vocabulary
+    lines = (f"{token} {count}\n" for token, count in zip(ours.tokens, ours.counts, strict=True))
+    (folder / "vocab.txt").write_text("".join(lines), encoding="utf-8")
+    run("cooccur", "-vocab-file", "vocab.txt", "-window-size", 10, "-memory", 4, stdin=bench.tokens, stdout="cells")
+    run("shuffle", "-memory", 4, "-seed", 1, stdin=folder / "cells", stdout="shuffled")
+    flags = "-input-file", "shuffled", "-vector-size", 100, "-x-max", 10, "-iter", 15, "-threads", cores(), "-seed", 1
+    run("glove", "-vocab-file", "vocab.txt", *flags, "-save-file", "vectors")
+    return Stanford(steps, folder)
+
+
+def _compare_cells(ours: Path, peers: Path) -> None:
+    mine, theirs = np.memmap(ours, _RECORD, "r"), np.memmap(peers, _RECORD, "r")
     is_alike = len(theirs) == len(mine) and all((theirs[name] == mine[name]).all() for name in ("row", "column"))
     error = abs(mine["value"] / theirs["value"] - 1).max() if is_alike else np.inf
     at_most(f"{len(mine):,} cells, largest relative difference", error, 1e-5, "")
-    steps.append(run("shuffle", "-memory", 4, "-seed", 1, stdin=folder / "cells", stdout="shuffled"))
-    flags = "-input-file", "shuffled", "-vector-size", 100, "-x-max", 10, "-iter", 15, "-threads", cores(), "-seed", 1
-    steps.append(run("glove", *words, *flags, "-save-file", "vectors"))
-    import corpusmill as cm
-
-    model = cm.import_model(folder / "vectors.txt", "glove")
-    total = Measured(sum(step.seconds for step in steps), max(step.megabytes for step in steps), {})
-    return steps[1], steps[3], show("Stanford, all four", scored(bench, total, model.vocabulary.tokens, model.vectors))
 
 
 def _train(bench: Bench, matrix: Any, **options: Any) -> Measured:
@@ -77,15 +95,18 @@ def beside_stanford(bench: Bench) -> None:
     matrix = cm.Cooccurrence().fit(texts(bench.corpus))
     training = show("ours, training alone", summary([_train(bench, matrix, seed=seed) for seed in bench.seeds]))
     del matrix
-    if "STANFORD_GLOVE" not in os.environ:
-        print("  Stanford's programs were not run: set STANFORD_GLOVE to their folder.")
+    if (peer := stanford(bench)) is None:
         return
-    peers = _stanford(bench, Path(os.environ["STANFORD_GLOVE"]).resolve(), exported)
-    faster("counting", counting, peers[0], 5)
-    faster("training", training, peers[1], 30)
-    faster("whole command", whole, peers[2], 15)
+    for name, step in peer.steps.items():
+        show(f"Stanford, {name}", step)
+    _compare_cells(exported / "cooccurrence.bin", peer.folder / "cells")
+    model = cm.import_model(peer.folder / "vectors.txt", "glove")
+    total = show("Stanford, all four", scored(bench, peer.total(), model.vocabulary.tokens, model.vectors))
+    faster("counting", counting, peer.steps["cooccur"], 5)
+    faster("training", training, peer.steps["glove"], 30)
+    faster("whole command", whole, total, 15)
     if whole.facts:
-        as_good("against Stanford", whole, peers[2], 0)
+        as_good("against Stanford", whole, total, 0)
 
 
 def scaling(bench: Bench) -> None:

@@ -22,6 +22,8 @@ class Measured(NamedTuple):
     seconds: float
     megabytes: float
     facts: dict[str, Any]
+    # Where `seconds` is only a part of the process.
+    start_to_exit: float | None = None
 
     def having(self, **facts: Any) -> "Measured":
         return self._replace(facts=self.facts | facts)
@@ -70,7 +72,7 @@ def call(function: Callable[..., Any], *arguments: Any, python: str = sys.execut
         request = json.dumps([function.__module__, function.__name__, arguments, options], default=str)
         whole = command(python, "-m", "benchmarks.harness", request, Path(scratch, "answer"), cwd=Path(scratch))
         seconds, facts, peak = json.loads(Path(scratch, "answer").read_text())
-    return Measured(seconds or whole.seconds, max(whole.megabytes, peak), facts or {})
+    return Measured(seconds or whole.seconds, max(whole.megabytes, peak), facts or {}, whole.seconds)
 
 
 _timings: list[float] = []

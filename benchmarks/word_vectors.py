@@ -1,7 +1,7 @@
 """Word2Vec and FastText beside gensim, fastText and MLlib: dim 100, window 5, 5 negatives, sample 1e-4, 5 epochs."""
 
 import shutil
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -50,14 +50,24 @@ def fit_gensim(path: str, tokens: str, **options: Any) -> None:
     _keep(path, vectors.index_to_key, vectors.vectors)
 
 
-def fit_fasttext(path: str, tokens: str) -> None:
+def fit_fasttext(path: str, tokens: str, min_count: int) -> None:
     import fasttext
 
     from corpusmill.base.threads import cores
 
     with timed():
-        model = fasttext.train_unsupervised(tokens, "skipgram", thread=cores(), verbose=0)
+        model = fasttext.train_unsupervised(tokens, "skipgram", minCount=min_count, thread=cores(), verbose=0)
     _keep(path, model.words, np.array([model.get_word_vector(word) for word in model.words]))
+
+
+@cache
+def gensim_skipgram(bench: Bench, rate: float) -> Measured:
+    return _contend(bench, fit_gensim, bench.tokens, sg=1, alpha=rate, min_count=bench.min_count)
+
+
+@cache
+def fasttext_skipgram(bench: Bench) -> Measured:
+    return _contend(bench, fit_fasttext, bench.tokens, bench.min_count)
 
 
 def in_process(bench: Bench, method: str, **options: Any) -> Measured:
@@ -85,7 +95,7 @@ def _compare(claim: str, ours: Measured, peer: Measured, target: float, margin: 
 
 
 def skipgram(bench: Bench) -> None:
-    rates = [show(f"gensim, rate {a}", _contend(bench, fit_gensim, bench.tokens, sg=1, alpha=a)) for a in (0.025, 0.05)]
+    rates = [show(f"gensim, rate {a}", gensim_skipgram(bench, a)) for a in (0.025, 0.05)]
     peer = max(rates, key=lambda run: sum(run.facts.values()))._replace(seconds=min(run.seconds for run in rates))
     _compare("in process", show("ours, in process", in_process(bench, "Word2Vec")), peer, 12)
     once = show("ours, whole command", whole_command(bench, "word2vec"))
@@ -107,7 +117,7 @@ def _beside_gensim(ours: dict[str, Any], theirs: dict[str, Any], target: float, 
 
 
 def subwords(bench: Bench) -> None:
-    peer = show("fastText", _contend(bench, fit_fasttext, bench.tokens))
+    peer = show("fastText", fasttext_skipgram(bench))
     for claim, measure, target in (("in process", in_process, 15), ("whole command", whole_command, 12)):
         ours = show(f"ours, {claim}", measure(bench, "FastText" if measure is in_process else "fasttext"))
         _compare(claim, ours, peer, target)

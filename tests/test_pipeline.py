@@ -14,6 +14,7 @@ import corpusmill as cm
 from conftest import CORPUS, FIVE, ROOT
 from corpusmill.base.errors import OutputError
 from corpusmill.base.settings import Method
+from corpusmill.cli import display
 from corpusmill.pipeline import lease
 from corpusmill.pipeline.commits import Output
 from corpusmill.spark import storage
@@ -185,9 +186,8 @@ def test_a_job_on_another_hadoop_file_system(job, cli, spark, five, tmp_path):
 def test_spark_submit_runs_a_script(five, tmp_path):
     submit, script = Path(sys.executable).with_name("spark-submit"), ROOT / "jobs/build_tfidf.py"
     environment = os.environ | {"PYSPARK_PYTHON": sys.executable, "PATH": f"{submit.parent}:{os.environ['PATH']}"}
-    subprocess.run(
-        [submit, script, "five.txt", "out", "--min-df", "2", "--no-tracking"], cwd=tmp_path, env=environment, check=True
-    )
+    words = [submit, script, "five.txt", "out", "--min-df", "2", "--no-tracking"]
+    assert b" INFO " not in subprocess.check_output(words, cwd=tmp_path, env=environment, stderr=subprocess.STDOUT)
     assert cm.load(tmp_path / "out").identity == cm.Tfidf(min_df=2).fit(FIVE).identity
 
 
@@ -201,3 +201,30 @@ def test_without_java_it_says_what_to_install(five, tmp_path):
     result = subprocess.run(command, cwd=tmp_path, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
     assert result.returncode == 1
     assert "openjdk-17" in result.stderr.splitlines()[-1]
+
+
+def test_the_class_archive_is_made_after_the_first_job_and_used_by_the_next(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SPARK_", "PYSPARK_"))}
+    environment["NUMBA_CACHE_DIR"] = str(tmp_path)
+    script = (
+        "from corpusmill.spark.session import session;"
+        "print(session()._jvm.java.lang.management.ManagementFactory.getRuntimeMXBean().getInputArguments())"
+    )
+    assert b"SharedArchiveFile" not in subprocess.check_output([sys.executable, "-c", script], env=environment)
+    cache, deadline = tmp_path / "corpusmill", time.monotonic() + 300
+    while list(cache.glob("*.classes")) and time.monotonic() < deadline:
+        time.sleep(0.5)
+    assert [path.stat().st_size > 10**7 for path in cache.glob("*.jsa")] == [True]
+    # With this, a JVM that cannot use the archive does not start.
+    strict = "import corpusmill.spark.jvm as jvm; jvm._jvm_flags = lambda _: ['-Xshare:on'];"
+    assert b"SharedArchiveFile" in subprocess.check_output([sys.executable, "-c", strict + script], env=environment)
+
+
+def test_a_log_hears_of_a_long_activity_now_and_then(capsys, monkeypatch):
+    with (shown := display.Display()).stage("tfidf"):
+        shown.progress("Writing documents")
+        shown.progress("Writing documents", 1, 8)
+        monkeypatch.setattr(display, "_QUIET_SECONDS", 0)
+        shown.progress("Writing documents", 2, 8)
+    said = [line.partition("] ")[2] for line in capsys.readouterr().err.splitlines()]
+    assert said == ["tfidf: Writing documents", "tfidf: Writing documents, 25%"]

@@ -1,3 +1,6 @@
+import gc
+from pathlib import Path
+
 import numpy as np
 import pytest
 from chispa import assert_df_equality
@@ -137,3 +140,27 @@ def test_one_call_gives_spark_ml_vectors(job, five, kind):
     expected = cm.load("out").transform(FIVE)
     vectors = [row.features.toArray() for row in on_spark.read_vectors("out").sort("id").collect()]
     np.testing.assert_array_equal(vectors, expected.toarray() if kind == "tfidf" else expected)
+
+
+def test_large_values_pass_through_files_that_do_not_pile_up(spark):
+    def large_pairs(batches):
+        for batch in batches:
+            yield from ((key, np.full(20_000, len(batch))) for key in range(3))
+
+    def summed(key, values):
+        yield key, sum(values)
+
+    corpus = SparkCorpus(spark.createDataFrame([(text,) for text in FIVE], "text string"))
+
+    def files():
+        return sum(path.is_file() for path in Path(spark.sparkContext._temp_dir).glob("*/*"))
+
+    gc.collect()
+    before = files()
+    # Only the last link of the chain is held.
+    twice = corpus.map(large_pairs).shuffle(3).reduce(summed).shuffle(3).reduce(summed)
+    gc.collect()
+    assert [(key, set(value)) for key, value in twice.collect()] == [(0, {5}), (1, {5}), (2, {5})]
+    assert files() > before
+    del twice
+    assert files() == before

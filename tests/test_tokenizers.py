@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import corpusmill as cm
 from corpusmill.base.errors import InputError, SettingsError
-from corpusmill.base.strings import StringTable, byte_order, whole_strings
+from corpusmill.base.sorting import byte_order
+from corpusmill.base.strings import StringTable, whole_strings
 from corpusmill.text import streams
 
 

@@ -1,7 +1,7 @@
 """One vector space rotated onto another: orthogonal Procrustes, self-learning, and CSLS (Conneau et al., 2018)."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,11 +11,11 @@ from corpusmill.base.errors import InputError, SettingsError
 from corpusmill.base.matrices import unit
 from corpusmill.base.model import Contents, require
 from corpusmill.base.monitor import Monitor
+from corpusmill.base.ranking import best_columns, products
 from corpusmill.embeddings.models import Word2VecModel
-from corpusmill.embeddings.vectors import Neighbours, Word, WordVectors, best_columns
+from corpusmill.embeddings.vectors import Neighbours, Word, WordVectors
 
 _NEIGHBOURS = 10
-_SCORES_AT_ONCE = 1 << 23
 
 
 def _centred(vectors: np.ndarray) -> np.ndarray:
@@ -24,20 +24,15 @@ def _centred(vectors: np.ndarray) -> np.ndarray:
     return unit(vectors - vectors.mean(axis=0))
 
 
-def _cosines(rows: np.ndarray, columns: np.ndarray) -> Iterator[np.ndarray]:
-    step = max(1, _SCORES_AT_ONCE // len(columns))
-    return (rows[start : start + step] @ columns.T for start in range(0, len(rows), step))
-
-
 def _crowding(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Each row's mean cosine with its nearest others. CSLS takes it off, so that no hub is everyone's translation."""
     count = min(_NEIGHBOURS, len(others))
-    return np.concatenate([np.partition(block, -count)[:, -count:].mean(axis=1) for block in _cosines(rows, others)])
+    return np.concatenate([np.partition(block, -count)[:, -count:].mean(axis=1) for _, block in products(rows, others)])
 
 
 def _nearest(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     penalties = _crowding(columns, rows) / 2
-    return np.concatenate([(block - penalties).argmax(axis=1) for block in _cosines(rows, columns)])
+    return np.concatenate([(block - penalties).argmax(axis=1) for _, block in products(rows, columns)])
 
 
 def _rotation(sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -121,7 +116,7 @@ class AlignedModel(WordVectors):
             return self.translate([words], top)[0]
         queries, tokens, answers = self[words], self.target.vocabulary.tokens, list[Neighbours]()
         crowding = iter(_crowding(queries, self.target.vectors[: self.settings.common_words]) if words else ())
-        for block in _cosines(queries, self.target.vectors):
+        for _, block in products(queries, self.target.vectors):
             for row, own in zip(2 * block - self._target_crowding, crowding, strict=False):
                 answers.append([(tokens[at], float(row[at] - own)) for at in best_columns(row, top)])
         return answers

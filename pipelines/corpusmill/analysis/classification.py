@@ -84,7 +84,7 @@ def _features(name: str, model: Any, texts: pa.Array) -> Any:
     if hasattr(model, "length"):
         ids = model.transform(texts)
         return _bags(ids.ravel(), np.arange(len(ids) + 1) * model.length, len(model.vocabulary) + 2)[:, 1:]
-    if model.has_rows_per_token or not {"indices", "vector"} & set(model.columns.names):
+    if not model.has_document_vectors:
         raise ModelError(f"{name} is a {model.settings.kind} model, which gives a document no row to classify.")
     return model.transform(texts)
 

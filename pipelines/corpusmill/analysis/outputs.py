@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from corpusmill.base.errors import InputError, SettingsError
 from corpusmill.base.folders import part_files
 from corpusmill.base.matrices import cells_to_csr, to_csr, to_dense
-from corpusmill.base.model import load
+from corpusmill.base.model_folders import load
 
 
 class Data(NamedTuple):

@@ -11,8 +11,9 @@ from scipy.sparse import issparse
 
 from corpusmill.analysis.outputs import JobOutput
 from corpusmill.base.documents import Texts
-from corpusmill.base.errors import InputError, ModelError, SettingsError
+from corpusmill.base.errors import InputError, ModelError
 from corpusmill.base.matrices import unit
+from corpusmill.base.ranking import best_columns
 
 _BATCH_ROWS = 16_384
 
@@ -29,7 +30,7 @@ class _Scoring:
     """The arithmetic of a model's rows, which are either sparse or dense."""
 
     def __init__(self, model: Any) -> None:
-        if model.has_rows_per_token or not {"indices", "vector"} & set(model.columns.names):
+        if not model.has_document_vectors:
             raise ModelError(f"A {model.settings.kind} model gives documents no vectors to search. Try tfidf.")
         self._model, self._is_bm25 = model, getattr(model.settings, "tf", None) == "bm25"
         self._is_scaled = self._is_bm25 or getattr(model.settings, "norm", None) == "l2"
@@ -45,12 +46,8 @@ class _Scoring:
 
     def hits(self, rows: Any, query: Any, scores: np.ndarray, ids: Any, top: int) -> list[Hit]:
         """Ties go to the earlier row. A document that shares nothing with the query is no hit."""
-        if top < 1:
-            raise SettingsError(f"top={top} is not allowed: it should be 1 or more.")
-        best = np.flatnonzero(scores != 0)
-        if len(best) > top:
-            best = best[scores[best] >= np.partition(scores[best], -top)[-top]]
-        best = best[np.argsort(-scores[best], kind="stable")[:top]]
+        matched = np.flatnonzero(scores != 0)
+        best = matched[best_columns(scores[matched], top)]
         return [Hit(_id(ids, row), float(scores[row]), self._terms(rows, row, query)) for row in best.tolist()]
 
     def _terms(self, rows: Any, row: int, query: Any) -> list[str]:

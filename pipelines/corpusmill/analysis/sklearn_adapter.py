@@ -25,11 +25,15 @@ class SklearnEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def fit(self, X: Texts, y: Any = None) -> Self:
-        model = self.method.fit(X)
-        if model.has_rows_per_token or model.removes_documents or not hasattr(model, "transform"):
-            raise ModelError(f"{self.method.kind} does not give one row a document, which a Pipeline needs.")
+        # The type tells before any fitting, except where an option decides.
+        self._require_rows(self.method.model_type())
+        self._require_rows(model := self.method.fit(X))
         self.model_ = model
         return self
+
+    def _require_rows(self, model: Any) -> None:
+        if model.has_rows_per_token or model.removes_documents or not hasattr(model, "transform"):
+            raise ModelError(f"{self.method.kind} does not give one row a document, which a Pipeline needs.")
 
     def fit_transform(self, X: Texts, y: Any = None) -> Any:
         # An iterator could be read only once.

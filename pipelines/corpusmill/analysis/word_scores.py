@@ -9,14 +9,14 @@ from corpusmill.analysis.judgements import Judgements
 from corpusmill.analysis.scores import Score
 from corpusmill.base.errors import ModelError
 from corpusmill.base.matrices import unit
+from corpusmill.base.ranking import products
 
 # A transformer must embed every word that an analogy could be answered with.
 _MOST_CONTEXTUAL_WORDS = 30_000
-_SCORES_AT_ONCE = 1 << 24
 
 
 def has_word_vectors(model: Any) -> bool:
-    return hasattr(model, "vectors") or getattr(model, "is_costly", False)
+    return hasattr(model, "vectors") or hasattr(model, "words_alone")
 
 
 def _rows(model: Any, words: list[str], limit: int) -> np.ndarray:
@@ -28,16 +28,6 @@ def _rows(model: Any, words: list[str], limit: int) -> np.ndarray:
     missing = np.flatnonzero(rows < 0)
     rows[missing] = model.rows_of([words[at] for at in missing])
     return np.where(rows < limit, rows, -1)
-
-
-def _alone(model: Any, words: list[str]) -> np.ndarray:
-    """A transformer's vector for each word, as a text of its own."""
-    if not model.has_rows_per_token:
-        return model.transform(words)
-    vectors, table = model.words(words)
-    sums = np.zeros((len(words), model.dim), np.float32)
-    np.add.at(sums, table["document"].to_numpy(), vectors)
-    return sums
 
 
 def score_words(models: Mapping[str, Any], tasks: Mapping[str, Judgements], max_words: int) -> Iterator[Score]:
@@ -58,7 +48,7 @@ def score_words(models: Mapping[str, Any], tasks: Mapping[str, Judgements], max_
             used, places = np.unique(rows[name][shared], return_inverse=True)
             vectors = unit(model.vectors[used])
         else:
-            vectors, places = unit(_alone(model, list(numbers))), np.arange(len(numbers))
+            vectors, places = unit(model.words_alone(list(numbers))), np.arange(len(numbers))
         for task, judged in tasks.items():
             ids = np.array([[numbers.get(word, -1) for word in row] for row in asked[task]])
             is_covered = (ids >= 0).all(axis=1)
@@ -79,10 +69,8 @@ def _spearman(vectors: np.ndarray, pairs: np.ndarray, judged: np.ndarray) -> flo
 
 def _analogies(vectors: np.ndarray, questions: np.ndarray) -> float | None:
     """3CosAdd. The three given words are no answer."""
-    right, step = 0, max(1, _SCORES_AT_ONCE // max(len(vectors), 1))
-    for start in range(0, len(questions), step):
-        a, b, c, d = (batch := questions[start : start + step]).T
-        cosines = (vectors[b] - vectors[a] + vectors[c]) @ vectors.T
-        np.put_along_axis(cosines, batch[:, :3], -np.inf, axis=1)
-        right += int(np.count_nonzero(cosines.argmax(axis=1) == d))
+    (a, b, c, d), right = questions.T, 0
+    for rows, cosines in products(vectors[b] - vectors[a] + vectors[c], vectors):
+        np.put_along_axis(cosines, questions[rows, :3], -np.inf, axis=1)
+        right += int(np.count_nonzero(cosines.argmax(axis=1) == d[rows]))
     return right / len(questions) if len(questions) else None

@@ -71,6 +71,17 @@ def bytes_between(_: Any, data: Any, offset: Any, low: Any, high: Any) -> Any:
     return types.uint64(data, types.intp, types.uint8, types.uint8), build
 
 
+@intrinsic
+def least_of_eight(_: Any, numbers: Any, offset: Any) -> Any:
+    """The least of eight int64."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = address(context, builder, signature.args[0], args[0], args[1], ir.VectorType(I64, 8), 8)
+        return call(builder, "llvm.vector.reduce.smin.v8i64", I64, [builder.load(place, align=8)])
+
+    return types.int64(numbers, types.intp), build
+
+
 def repeat(builder: Any, value: Any, lanes: int) -> Any:
     first = builder.insert_element(ir.Constant(ir.VectorType(value.type, lanes), None), value, I32(0))
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(I32, lanes), None))

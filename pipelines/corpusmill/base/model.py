@@ -1,31 +1,24 @@
-"""Fitted models and their folders: JSON, Parquet and .npy files, never pickle."""
+"""What every fitted model can do."""
 
 import contextlib
 import hashlib
 import json
 import os
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from corpusmill.base.errors import CorpusmillError, ModelError, OutputError
-from corpusmill.base.settings import Fitted, Method
+from corpusmill.base.errors import ModelError
+from corpusmill.base.model_folders import canonical_bytes, save
+from corpusmill.base.settings import Fitted
 
 if TYPE_CHECKING:
     from corpusmill.base.corpus import Corpus, Pairs
     from corpusmill.base.documents import Texts
     from corpusmill.base.monitor import Monitor
-
-FORMAT_VERSION = 1
-HEADER = "model.json"
 
 # What a model stores, by name: a NumPy array, an Arrow table, or a JSON value.
 Contents = dict[str, Any]
@@ -54,6 +47,8 @@ class Model(Fitted):
     batch_rows = 16_384
     # If so, encoding costs far more than moving the text, and one encoder uses all the cores that it is given.
     is_costly = False
+    # What its encoder needs beside corpusmill's own dependencies.
+    libraries: tuple[str, ...] = ()
     # The GPUs that Spark gave the task; outside Spark, None.
     gpus: list[str] | None = None
 
@@ -80,6 +75,15 @@ class Model(Fitted):
     def is_trained(self) -> bool:
         """Whether fitting its settings on its corpus would make it again, as it would not an imported model."""
         return True
+
+    @property
+    def is_encoder(self) -> bool:
+        return bool(self.columns) and not self.removes_documents
+
+    @property
+    def has_document_vectors(self) -> bool:
+        """Whether it gives each document one row of a matrix, sparse or dense."""
+        return not self.has_rows_per_token and bool({"indices", "vector"} & set(self.columns.names))
 
     def document_columns(self) -> pa.Schema:
         if not self.columns:
@@ -127,7 +131,7 @@ class Model(Fitted):
 
         results = in_threads(encode_chunk, documents.chunks, 1 if self.is_costly else None)
         for name, count in sum((tally for _, tally in results), Counter[str]()).items():
-            log.warning("%s: %d", name.replace("_", " "), count)
+            log.warning("%s, %s: %d", self.settings.kind, name.replace("_", " "), count)
         encoded = [columns for chunk, _ in results for columns in chunk] or [
             [pa.array([], pa.list_(field.type) if self.has_rows_per_token else field.type) for field in schema]
         ]
@@ -139,39 +143,13 @@ class Model(Fitted):
         digest = hashlib.sha256(json.dumps(self.settings.describe(result_only=True)).encode())
         for name, value in sorted(self.contents().items()):
             digest.update(name.encode())
-            for piece in _canonical_bytes(value):
+            for piece in canonical_bytes(value):
                 digest.update(piece)
         return digest.hexdigest()[:32]
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder, replacing an earlier model there but nothing else."""
-        target = Path(folder).resolve()
-        if target.exists() and (not target.is_dir() or _other_files(target)):
-            raise OutputError(f"{folder} holds something that is not a model. Choose another folder.")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{target.name}-", dir=target.parent) as scratch:
-            self._write(Path(scratch, "new"))
-            if target.exists():
-                shutil.move(target, Path(scratch, "old"))
-            shutil.move(Path(scratch, "new"), target)
-
-    def _write(self, folder: Path) -> None:
-        folder.mkdir()
-        facts = {}
-        for name, value in self.stored().items():
-            if isinstance(value, np.ndarray):
-                _write_array(folder / f"{name}.npy", value)
-            elif isinstance(value, pa.Table):
-                pq.write_table(value, folder / f"{name}.parquet", use_dictionary=False, write_page_checksum=True)
-            else:
-                facts[name] = value
-        for name, value in self.settings:
-            if isinstance(value, Model):
-                value._write(folder / name)
-        settings = self.settings.describe()
-        header = {"format_version": FORMAT_VERSION, "kind": settings.pop("kind"), "identity": self.identity}
-        header |= {"settings": settings, **facts, "files": sorted(path.name for path in folder.iterdir())}
-        (folder / HEADER).write_text(json.dumps(header, indent=2, ensure_ascii=False), encoding="utf-8")
+        save(self, folder)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only for the trip to a Spark worker; it leaves caches behind.
@@ -179,78 +157,6 @@ class Model(Fitted):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.settings!r}>"
-
-
-def _in_pieces(array: np.ndarray) -> Iterator[np.ndarray]:
-    """Contiguous pieces, so that a view of padded rows is never copied whole."""
-    step = max(1, (1 << 22) // max(1, array[:1].nbytes))
-    return (np.ascontiguousarray(array[start : start + step]) for start in range(0, len(array), step))
-
-
-def _write_array(path: Path, array: np.ndarray) -> None:
-    with path.open("wb") as file:
-        header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        file.writelines(piece.data for piece in _in_pieces(array))
-
-
-def _canonical_bytes(value: Any) -> Iterator[Any]:
-    if isinstance(value, np.ndarray):
-        yield from _in_pieces(value)
-    elif isinstance(value, pa.Table):
-        for column in value.columns:
-            if pa.types.is_primitive(column.type):
-                yield column.to_numpy()
-            elif len(column):
-                from corpusmill.base.strings import padded_bytes
-
-                yield from padded_bytes(column.combine_chunks())
-    else:
-        yield json.dumps(value).encode()
-
-
-def _other_files(folder: Path) -> set[str]:
-    try:
-        ours = {HEADER, *json.loads((folder / HEADER).read_bytes())["files"]}
-    except (OSError, ValueError, KeyError, TypeError):
-        ours = set()
-    return {path.name for path in folder.iterdir()} - ours
-
-
-def load(folder: str | os.PathLike[str]) -> Any:
-    """Open a model folder, or the model in a job's OUTPUT. Arrays are memory-mapped."""
-    path = Path(folder)
-    if not (path / HEADER).exists():
-        if not (path / "manifest.json").exists():
-            is_unfinished = (path / "_attempts").exists()
-            cause = "its job has not finished; run it again" if is_unfinished else f"it has no {HEADER}"
-            raise ModelError(f"{folder} is not a model: {cause if path.exists() else 'there is no such folder'}.")
-        path /= "model"
-    reading = path / HEADER
-    try:
-        contents = json.loads(reading.read_bytes())
-        if (version := contents["format_version"]) > FORMAT_VERSION:
-            raise ModelError(f"{folder} has format {version}, newer than {FORMAT_VERSION}. Upgrade corpusmill.")
-        options = contents["settings"]
-        for name in contents["files"]:
-            reading = path / Path(name).name
-            if reading.suffix == ".npy":
-                contents[reading.stem] = np.asarray(np.load(reading, mmap_mode="r"))
-            elif reading.suffix == ".parquet":
-                contents[reading.stem] = pq.ParquetFile(reading, page_checksum_verification=True).read()
-            else:
-                options[name] = load(reading)
-        reading = path
-        if (path.parent / "manifest.json").exists() and (path.parent / "data").exists():
-            contents["data"] = f"file:{path.parent.absolute() / 'data'}"
-        method = Method.kinds[contents["kind"]]
-        model = method.model_type().restore(method(**options), contents)
-        vars(model)["identity"] = contents["identity"]
-        return model
-    except ModelError:
-        raise
-    except (OSError, EOFError, ValueError, LookupError, TypeError, pa.ArrowException, CorpusmillError) as error:
-        raise ModelError(f"{reading} is damaged: {error}") from None
 
 
 def require(condition: Any, problem: str) -> None:

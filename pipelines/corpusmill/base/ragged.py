@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -80,6 +80,16 @@ def list_offsets(lists: pa.Array) -> np.ndarray:
 
 def as_lists(values: pa.Array, offsets: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
+
+
+def python_lists(chunks: Sequence[pa.Array]) -> list[list[Any]]:
+    """Arrow lists as Python's, with one object for each distinct item of a chunk."""
+    rows = []
+    for chunk in chunks:
+        encoded = chunk.flatten().dictionary_encode()
+        items = np.array(encoded.dictionary.to_pylist(), object)[encoded.indices.to_numpy()].tolist()
+        rows += [items[start:end] for start, end in itertools.pairwise(list_offsets(chunk).tolist())]
+    return rows
 
 
 def cuts(offsets: np.ndarray, size: int) -> list[tuple[int, int]]:

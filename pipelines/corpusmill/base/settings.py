@@ -125,7 +125,7 @@ class Method(Settings):
 def load_if_path(value: Any) -> Any:
     """For options that take a fitted model or its folder."""
     if isinstance(value, str | os.PathLike):
-        from corpusmill.base.model import load
+        from corpusmill.base.model_folders import load
 
         return load(value)
     return value

@@ -8,15 +8,19 @@ from typing import Any
 
 from corpusmill.base.monitor import Monitor, log
 
+# A log gets a line on a long activity this often.
+_QUIET_SECONDS = 30
+
 
 class Display(Monitor):
     def __init__(self) -> None:
         self._stage, self._activity, self._started = "", "", time.monotonic()
         self._bar: Any = None
+        self._said = 0.0
 
     @contextlib.contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        self._stage, self._started = name, time.monotonic()
+        self._stage, self._activity, self._started = name, "", time.monotonic()
         if not sys.stderr.isatty():
             yield
             return
@@ -43,9 +47,10 @@ class Display(Monitor):
         if self._bar is not None:
             self._bar.update(self._task, description=f"{self._stage}: {activity}", completed=done)
             self._bar.tasks[0].total = total
-        elif activity != self._activity:
-            print(f"[{self.seconds:6.1f} s] {self._stage}: {activity}", file=sys.stderr, flush=True)
-        self._activity = activity
+        elif activity != self._activity or (total and self.seconds - self._said >= _QUIET_SECONDS):
+            share = f", {done / total:.0%}" if total and activity == self._activity else ""
+            self._activity, self._said = activity, self.seconds
+            print(f"[{self.seconds:6.1f} s] {self._stage}: {activity}{share}", file=sys.stderr, flush=True)
 
     def result(self, line: str) -> None:
         print(line, flush=True)

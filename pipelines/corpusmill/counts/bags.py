@@ -12,11 +12,11 @@ from scipy.sparse import csr_matrix
 
 from corpusmill.base.corpus import Corpus
 from corpusmill.base.documents import Texts
-from corpusmill.base.errors import SettingsError
 from corpusmill.base.matrices import SPARSE_COLUMNS, to_csr
 from corpusmill.base.model import Contents, Encoder, Model, require
 from corpusmill.base.monitor import Monitor
 from corpusmill.base.ragged import as_lists
+from corpusmill.base.ranking import require_top
 from corpusmill.counts.hashing import BucketStream, hashed_columns
 from corpusmill.counts.settings import Bag, Tfidf
 from corpusmill.counts.vocabulary import learn_vocabulary, numbering, stream_opener, without_supplied
@@ -105,8 +105,7 @@ class BagModel(Model):
         return self.top_terms_of_rows(self.transform(texts), top)
 
     def top_terms_of_rows(self, matrix: csr_matrix, top: int = 10) -> list[list[tuple[str, float]]]:
-        if top < 1:
-            raise SettingsError(f"top={top} is not allowed: it should be 1 or more.")
+        require_top(top)
         rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
         best = np.lexsort((-matrix.data, rows))[np.arange(matrix.nnz) - matrix.indptr[rows] < top]
         terms = list(zip(self.terms(matrix.indices[best]), matrix.data[best].tolist(), strict=True))

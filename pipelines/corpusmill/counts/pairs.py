@@ -16,6 +16,7 @@ from numba import uint64
 from corpusmill.base.corpus import Corpus, Pair, Pairs
 from corpusmill.base.jit import inline, kernel
 from corpusmill.base.machine import prefetch, trailing_zeros
+from corpusmill.base.partials import gathered
 from corpusmill.base.ragged import Ragged
 
 # Opens, in a task, a function from documents to their word ids.
@@ -98,13 +99,7 @@ def _sum_partition(
     budget: int,
     batches: Iterator[pa.Array],
 ) -> Iterator[Pair]:
-    read, waiting, size = open_reader(), [], 0
-    for batch in batches:
-        waiting.append(read(batch))
-        if (size := size + len(waiting[-1].values)) >= budget:
-            documents, waiting, size = Ragged.concatenate(waiting), [], 0
-            yield from _blocks(documents, window, edges)
-    if size:
+    for waiting in gathered(map(open_reader(), batches), lambda documents: len(documents.values), budget):
         yield from _blocks(Ragged.concatenate(waiting), window, edges)
 
 

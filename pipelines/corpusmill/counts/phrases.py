@@ -13,9 +13,10 @@ from corpusmill.base.jit import kernel
 from corpusmill.base.model import Contents, require
 from corpusmill.base.monitor import Monitor
 from corpusmill.base.ragged import Ragged, grown
-from corpusmill.base.strings import byte_order, whole_strings
+from corpusmill.base.sorting import byte_order
+from corpusmill.base.strings import whole_strings
 from corpusmill.counts.pairs import Block, Window, sum_pairs
-from corpusmill.text.counting import Pruning, count_tokens, require_tokens
+from corpusmill.text.counting import common_tokens
 from corpusmill.text.lexicon import Lexicon
 from corpusmill.text.streams import Numbering, Stream
 from corpusmill.text.token_lists import TokenizerModel
@@ -32,10 +33,8 @@ class PhrasesModel(TokenizerModel):
 
     @classmethod
     def learn(cls, settings: Any, corpus: Corpus, monitor: Monitor) -> Self:
-        monitor.progress("Counting tokens")
         # A pair is no commoner than either of its words.
-        words = count_tokens(corpus, settings.tokenizer.stream, Pruning(settings.min_count)).lexicon
-        require_tokens(words)
+        words = common_tokens(settings, corpus, monitor)
         words, found = words.take(byte_order(words.strings)), [_scored(settings, words, Block(0, *_NO_CELLS))]
         if len(words):
             monitor.progress("Counting pairs")

@@ -38,7 +38,8 @@ def known_words(shared: "Shared") -> Callable[[pa.Array], "Ragged"]:
 
 def learn_vocabulary(settings: Counted, corpus: "Corpus", monitor: Monitor, earlier: Lexicon | None = None) -> Lexicon:
     """Count and prune. The tokens of an `earlier` vocabulary stay, with their ids; counts are this corpus's alone."""
-    from corpusmill.base.strings import byte_order, whole_strings
+    from corpusmill.base.sorting import byte_order
+    from corpusmill.base.strings import whole_strings
     from corpusmill.text.counting import Pruning, count_tokens, frequency_order, require_tokens
 
     monitor.progress("Counting tokens")

@@ -40,6 +40,7 @@ class ContextualModel(Model):
     columns = DENSE_COLUMNS
     is_costly = True
     is_trained = False
+    libraries = ("sentence-transformers", "torch", "transformers")
 
     def __init__(self, settings: Any, network: np.ndarray, layout: dict[str, int], dim: int) -> None:
         super().__init__(settings)
@@ -100,6 +101,15 @@ class ContextualModel(Model):
         columns = [lists[0].value_parent_indices(), *(each.flatten() for each in lists)]
         table = pa.table(columns, ["document", *_WORD_COLUMNS.names[:3]])
         return to_dense([chunk.flatten() for chunk in vectors], self.dim), table
+
+    def words_alone(self, words: list[str]) -> np.ndarray:
+        """A vector for each word, as a text of its own."""
+        if not self.has_rows_per_token:
+            return self.transform(words)
+        vectors, table = self.words(words)
+        sums = np.zeros((len(words), self.dim), np.float32)
+        np.add.at(sums, table["document"].to_numpy(), vectors)
+        return sums
 
     def contents(self) -> Contents:
         return {"network": self.network, "layout": self.layout, "dim": self.dim}

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.base.corpus import Corpus, Pair, Pairs
+from corpusmill.base.partials import gathered, rows_by_key
 from corpusmill.base.ragged import Ragged
 from corpusmill.base.strings import PADDING, stable_hashes
 from corpusmill.counts.pairs import OpenReader
@@ -74,24 +75,12 @@ def _hashes(documents: Ragged, seed: int) -> np.ndarray:
 
 
 def _to_buckets(open_reader: OpenReader, plan: Deal, batches: Iterator[pa.Array]) -> Iterator[Pair]:
-    def flush(waiting: list[Ragged]) -> Iterator[Pair]:
+    for waiting in gathered(map(open_reader(), batches), lambda documents: len(documents.values), _BUFFER_TOKENS):
         documents = _segments(Ragged.concatenate(waiting))
         hashes = _hashes(documents, plan.seed)
-        buckets = (hashes % np.uint64(plan.blocks) // np.uint64(plan.bucket_blocks)).astype(np.int16)
-        order = np.argsort(buckets, kind="stable")
-        for bucket, rows in enumerate(np.split(order, np.cumsum(np.bincount(buckets))[:-1])):
+        for bucket, rows in rows_by_key(hashes % np.uint64(plan.blocks) // np.uint64(plan.bucket_blocks), plan.buckets):
             if len(rows):
                 yield bucket, (documents.take(rows), hashes[rows])
-
-    read, waiting, size = open_reader(), [], 0
-    for batch in batches:
-        waiting.append(read(batch))
-        size += len(waiting[-1].values)
-        if size >= _BUFFER_TOKENS:
-            yield from flush(waiting)
-            waiting, size = [], 0
-    if waiting:
-        yield from flush(waiting)
 
 
 def _to_blocks(plan: Deal, bucket: int, parts: Iterator[tuple[Ragged, np.ndarray]]) -> Iterator[Pair]:

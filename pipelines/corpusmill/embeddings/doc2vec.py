@@ -12,7 +12,6 @@ from corpusmill.base.ragged import Ragged
 from corpusmill.base.simd import aligned_matrix
 from corpusmill.base.threads import in_threads
 from corpusmill.embeddings import paragraphs, word2vec
-from corpusmill.embeddings.merge import mean_rows, merge_by_curvature, representative_rows, second_moment
 from corpusmill.embeddings.objectives import NO_ROWS, build_objective
 from corpusmill.embeddings.pooling import weighted_means
 from corpusmill.embeddings.replicas import Change
@@ -37,15 +36,9 @@ class Trainer(word2vec.Trainer):
         self._matrices[2][:] = 0
         return super()._replicate(*round_)
 
-    def _merge(self, rate: float, changes: Sequence[Change]) -> None:
-        input_change, output_change, (moments, _) = changes
-        usage, step = self._usage, rate * word2vec.STIFFNESS
-        if len(self.inputs):
-            met = second_moment(mean_rows(self.outputs, output_change, representative_rows(usage.outputs)))
-            merge_by_curvature(
-                self.inputs, input_change, usage.words * usage.targets * step * usage.contexts**0.25, met
-            )
-        merge_by_curvature(self.outputs, output_change, usage.outputs * step, moments[:-1] / max(moments[-1, 0], 1))
+    def _hidden_moment(self, changes: Sequence[Change], uses: float) -> np.ndarray:
+        moments = changes[2].total
+        return moments[:-1] / max(moments[-1, 0], 1)
 
 
 class Inference:

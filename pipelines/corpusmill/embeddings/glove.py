@@ -11,6 +11,7 @@ import pyarrow as pa
 from corpusmill.base.corpus import Corpus, Groups, Pair, Pairs
 from corpusmill.base.errors import InputError
 from corpusmill.base.monitor import Monitor
+from corpusmill.base.partials import gathered
 from corpusmill.base.ragged import Ragged
 from corpusmill.base.simd import LANES, aligned_matrix
 from corpusmill.base.threads import ahead_in_threads, in_threads
@@ -137,13 +138,7 @@ class Trainer:
 
 
 def _cut_all(tiling: Tiling, batches: Iterator[pa.RecordBatch]) -> Iterator[Pair]:
-    waiting: list[pa.RecordBatch] = []
-    for batch in batches:
-        waiting.append(batch)
-        if sum(map(len, waiting)) >= 8 * _CHUNK_CELLS:
-            yield from cut(tiling, 0, pa.concat_batches(waiting))
-            waiting = []
-    if waiting:
+    for waiting in gathered(batches, len, 8 * _CHUNK_CELLS):
         yield from cut(tiling, 0, pa.concat_batches(waiting))
 
 

@@ -50,6 +50,8 @@ class Pooled(Settings):
 class Predictive(Trained):
     """Word2Vec and its relatives."""
 
+    shape_options: ClassVar[tuple[str, ...]] = ("dim", "loss")
+
     window: Window = option((5, 5), "How far context reaches: one size, or backward,forward.")
     architecture: str
     loss: Literal["negative", "hierarchical", "softmax"] = option(
@@ -72,11 +74,7 @@ class Predictive(Trained):
             raise ValueError(f"start_from is a {earlier.settings.kind} model, and {cls.kind} cannot go on from it.")
         if options.get("vocabulary") is not None:
             raise ValueError("start_from brings its own vocabulary. Leave one of them out.")
-        shape = {
-            name: value for name, value in earlier.settings if name in ("dim", "loss", "min_n", "max_n", "buckets")
-        }
-        if cls.kind == "doc2vec":
-            shape["architecture"] = earlier.settings.architecture
+        shape = {name: getattr(earlier.settings, name) for name in cls.shape_options}
         for name, value in shape.items():
             if options.get(name, value) != value:
                 raise ValueError(f"{name}={options[name]!r} differs from start_from's {value!r}. Leave it out.")
@@ -104,6 +102,7 @@ class FastText(WordPredictive):
     """Train vectors of words and their character n-grams, which give unseen words a vector too."""
 
     kind: ClassVar[str] = "fasttext"
+    shape_options = ("dim", "loss", "min_n", "max_n", "buckets")
 
     negative_exponent: float = option(0.5, "Noise words are drawn by count to this power.", ge=-2, le=2)
     min_n: int = option(3, "The shortest character n-gram.", ge=1, le=32)
@@ -127,6 +126,7 @@ class Doc2Vec(Predictive):
     """Train a model that gives each document the vector that best predicts its words."""
 
     kind: ClassVar[str] = "doc2vec"
+    shape_options = ("dim", "loss", "architecture")
 
     architecture: Literal["dbow", "dm"] = option("dbow", "Predict from the document alone, or with the context words.")
     passes: int = option(5, "Passes over a document that find its vector, once the model is trained.", ge=1, le=1000)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.base.errors import SettingsError, UnknownWordError
+from corpusmill.base.errors import UnknownWordError
 from corpusmill.base.matrices import DENSE_COLUMNS, from_dense, to_dense, unit
 from corpusmill.base.model import Contents, Encoder, require
+from corpusmill.base.ranking import best_columns, products
 from corpusmill.counts.settings import Vocabulary
 from corpusmill.counts.vocabulary import WithVocabulary, numbering
 from corpusmill.embeddings.settings import Word2Vec
@@ -23,18 +24,7 @@ if TYPE_CHECKING:
 Word = str | int
 Neighbours = list[tuple[str, float]]
 
-_SCORES_AT_ONCE = 1 << 24
 _NUMBERS_IN_A_FILE = 1 << 25
-
-
-def best_columns(scores: np.ndarray, top: int) -> np.ndarray:
-    """The positions of the highest scores, in order."""
-    if top < 1:
-        raise SettingsError(f"top={top} is not allowed: it should be 1 or more.")
-    # Any `top` scores bound the best from below, which leaves few to sort.
-    top, sample = min(top, len(scores)), scores[:: max(1, len(scores) // (64 * top))]
-    best = np.flatnonzero(scores >= np.partition(sample, -top)[-top])
-    return best[np.argsort(-scores[best], kind="stable")[:top]]
 
 
 class WordVectors(WithVocabulary):
@@ -71,10 +61,10 @@ class WordVectors(WithVocabulary):
         """A word's vector, or a row for each of several words."""
         if isinstance(words, str | int | np.integer):
             return self[[words]][0]
-        ids = self.rows_of(words)
+        ids = self._rows(tokens := self._tokens(words))
         found = self.vectors[ids]
         if (ids < 0).any():
-            found[ids < 0] = self._unseen(self._tokens([word for word, row in zip(words, ids, strict=True) if row < 0]))
+            found[ids < 0] = self._unseen([tokens[at] for at in np.flatnonzero(ids < 0)])
         return found
 
     def token(self, word: Word) -> str:
@@ -93,7 +83,10 @@ class WordVectors(WithVocabulary):
 
     def rows_of(self, words: Sequence[Word]) -> np.ndarray:
         """Each word's row of `vectors`, or -1."""
-        return np.array([self.vocabulary.ids.get(token, -1) for token in self._tokens(words)], np.int64)
+        return self._rows(self._tokens(words))
+
+    def _rows(self, tokens: list[str]) -> np.ndarray:
+        return np.array([self.vocabulary.ids.get(token, -1) for token in tokens], np.int64)
 
     def _unseen(self, tokens: list[str]) -> np.ndarray:
         raise UnknownWordError(f"{tokens[0]!r} is not in the vocabulary.")
@@ -118,12 +111,11 @@ class WordVectors(WithVocabulary):
     def nearest(self, queries: np.ndarray, top: int = 10, exclude: Sequence[Sequence[Word]] = ()) -> list[Neighbours]:
         """The words nearest to each row of `queries`, leaving out those in the matching row of `exclude`."""
         queries = unit(np.atleast_2d(queries).astype(np.float32))
-        answers, step = [], max(1, _SCORES_AT_ONCE // len(self))
-        for start in range(0, len(queries), step):
-            scores = queries[start : start + step] @ self.vectors.T
+        answers = []
+        for rows, scores in products(queries, self.vectors):
             scores *= self._inverse_norms
-            for row, words in zip(scores, exclude[start : start + step], strict=False):
-                row[[self.vocabulary[self.token(word)] for word in words if word in self]] = -np.inf
+            for row, words in zip(scores, exclude[rows], strict=False):
+                row[(ids := self.rows_of(words))[ids >= 0]] = -np.inf
             for row in scores:
                 best = best_columns(row, top)
                 answers.append([(self.vocabulary.tokens[i], float(row[i])) for i in best if row[i] > -np.inf])

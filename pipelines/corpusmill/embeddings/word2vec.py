@@ -16,7 +16,7 @@ from corpusmill.base.threads import in_threads
 from corpusmill.counts.vocabulary import known_words
 from corpusmill.embeddings.dealing import Deal, deal
 from corpusmill.embeddings.merge import mean_rows, merge_by_curvature, merge_mean, representative_rows, second_moment
-from corpusmill.embeddings.objectives import Usage, build_objective, learning_rate
+from corpusmill.embeddings.objectives import build_objective, learning_rate
 from corpusmill.embeddings.prediction import Objective
 from corpusmill.embeddings.replicas import Change, Slice, require_memory, train_replicas
 from corpusmill.embeddings.rounds import Run, Schedule, choose_threads, randomize
@@ -32,7 +32,7 @@ _ROUNDS_PER_EPOCH = (4, 64)
 # A task holds its slice in memory.
 _LARGEST_SLICE_TOKENS = 50_000_000
 # A typical slope of the sigmoid, times a margin for rows that move together. Chosen by measurement.
-STIFFNESS = 0.33
+_STIFFNESS = 0.33
 
 
 class Trainer:
@@ -114,7 +114,37 @@ class Trainer:
         return measured
 
     def _merge(self, rate: float, changes: Sequence[Change]) -> None:
-        _merge(self._objective, self._usage, rate, self._matrices, changes)
+        """An input row's curvature comes from the outputs that it meets, and an output row's from the inputs.
+
+        One of n rows in a mean meets 1/n of the curvature if it moves alone, and all of it if the n move together. The
+        powers of n here lie between the two, where measurement put them.
+        """
+        usage, parts, step = self._usage, self._objective.parts, rate * _STIFFNESS
+        uses = usage.contexts ** (0.25 if self._objective.is_cbow else 1)
+        hidden_moment = self._hidden_moment(changes, uses)
+        if len(self.inputs):
+            steps = usage.words * usage.targets * step * uses
+            if parts.rows:
+                steps = np.bincount(
+                    parts.values, np.repeat(steps / parts.lengths**0.5, parts.lengths), len(self.inputs)
+                )
+            met = mean_rows(self.outputs, changes[1], representative_rows(usage.outputs))
+            merge_by_curvature(self.inputs, changes[0], steps, second_moment(met))
+        merge_by_curvature(self.outputs, changes[1], usage.outputs * step, hidden_moment)
+
+    def _hidden_moment(self, changes: Sequence[Change], uses: float) -> np.ndarray:
+        """The second moment of the vectors that an output meets in one window, summed."""
+        words = representative_rows(self._usage.words)
+        if self._objective.parts.rows:
+            parts = self._objective.parts.take(words)
+            rows, places = np.unique(parts.values, return_inverse=True)
+            hidden = compose(mean_rows(self.inputs, changes[0], rows), Ragged(places, parts.offsets))
+        else:
+            hidden = mean_rows(self.inputs, changes[0], words)
+        if self._objective.is_cbow:
+            centre = hidden.mean(axis=0)
+            hidden = centre + (hidden - centre) / np.float32(self._usage.contexts**0.5)
+        return second_moment(hidden) * np.float32(uses)
 
 
 class _Plan(NamedTuple):
@@ -163,30 +193,3 @@ def _prepare_slice(plan: _Plan, shared: Shared, index: int, threads: int, key: i
         rows = np.flatnonzero(np.bincount(objective.parts.take(rows).values))
     train = partial(_train_blocks, plan, objective, index, blocks, lambda block: block, threads)
     return Slice((rows,), train)
-
-
-def _merge(
-    objective: Objective, usage: Usage, rate: float, matrices: Sequence[np.ndarray], changes: Sequence[Change]
-) -> None:
-    """An input row's curvature comes from the outputs that it meets, and an output row's from the inputs.
-
-    One of n rows in a mean meets 1/n of the curvature if it moves alone, and all of it if the n move together. The
-    powers of n below lie between the two, where measurement put them.
-    """
-    (inputs, outputs), (input_change, output_change) = matrices, changes
-    words, step = representative_rows(usage.words), rate * STIFFNESS * usage.contexts
-    input_steps, output_steps = usage.words * usage.targets * step, usage.outputs * step
-    if objective.parts.rows:
-        parts, lengths = objective.parts.take(words), objective.parts.lengths
-        rows, places = np.unique(parts.values, return_inverse=True)
-        hidden = compose(mean_rows(inputs, input_change, rows), Ragged(places, parts.offsets))
-        input_steps = np.bincount(objective.parts.values, np.repeat(input_steps / lengths**0.5, lengths), len(inputs))
-    else:
-        hidden = mean_rows(inputs, input_change, words)
-    if objective.is_cbow:
-        centre = hidden.mean(axis=0)
-        hidden = centre + (hidden - centre) / np.float32(usage.contexts**0.5)
-        input_steps, output_steps = input_steps / usage.contexts**0.75, output_steps / usage.contexts**0.75
-    met_outputs = mean_rows(outputs, output_change, representative_rows(usage.outputs))
-    merge_by_curvature(inputs, input_change, input_steps, second_moment(met_outputs))
-    merge_by_curvature(outputs, output_change, output_steps, second_moment(hidden))

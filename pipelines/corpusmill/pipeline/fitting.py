@@ -11,6 +11,7 @@ from corpusmill.base.settings import Method
 from corpusmill.pipeline.commits import Manifest
 from corpusmill.pipeline.stages import Stage, StageMonitor
 from corpusmill.pipeline.tracking import Tracker
+from corpusmill.spark.session import spark_cores
 from corpusmill.spark.sources import Source
 from corpusmill.spark.storage import Place
 
@@ -37,14 +38,14 @@ class Fitting(Stage):
     def run(self, source: Source, attempt: Place, monitor: StageMonitor) -> Manifest:
         from corpusmill.spark.jobs import Job
 
-        with monitor.timed("start", "Starting Spark" if self.input else "Starting"):
+        with monitor.timed("start", "Starting Spark" if self.input and spark_cores() is None else "Starting"):
             job = Job(self.work, source, self.input and self.input.reading, attempt)
         with job.explained():
             with monitor.timed("fit", "Reading"):
                 bad_records = job.set_aside()
                 model = self._model = job.fit(self.work, monitor) if isinstance(self.work, Method) else self.work
-            with monitor.timed("write", "Writing"):
-                tally = job.write(model, is_fitted_here=model is not self.work)
+            with monitor.timed("write", "Saving the model"):
+                tally = job.write(model, is_fitted_here=model is not self.work, monitor=monitor)
         summary = model.summary() if model is not self.work else {}
         counts = self._counts(source, summary, tally, bad_records)
         if bad_records:
@@ -73,5 +74,5 @@ class Fitting(Stage):
 
     def record(self, output: Place, tracker: Tracker) -> None:
         tracker.artifact("model.json", (output / "model/model.json").read_bytes().decode())
-        if self._model is not self.work and self._model.columns and not self._model.removes_documents:
+        if self._model is not self.work and self._model.is_encoder:
             tracker.model(output / "model", self._model)

@@ -35,7 +35,7 @@ class _Encoder:
 
 
 def _load_pyfunc(path: str) -> _Encoder:
-    from corpusmill.base.model import load
+    from corpusmill.base.model_folders import load
 
     return _Encoder(load(path))
 
@@ -47,8 +47,7 @@ def describe(model: Model) -> dict[str, Any]:
         is_list = hasattr(column.type, "value_type")
         item = _TYPES[str(column.type.value_type if is_list else column.type)]
         columns.append((column.name, item, is_list + model.has_rows_per_token))
-    extra = ["sentence-transformers", "torch", "transformers"] if model.is_costly else []
-    return {"columns": columns, "libraries": [*_LIBRARIES.split(), *extra]}
+    return {"columns": columns, "libraries": [*_LIBRARIES.split(), *model.libraries]}
 
 
 def log(client: Any, run_id: str, folder: Path, described: dict[str, Any]) -> None:

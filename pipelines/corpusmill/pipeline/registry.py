@@ -58,22 +58,22 @@ def _client(tracking: Tracking, action: str) -> Iterator[Any]:
 
 def load(folder: str | os.PathLike[str], tracking: Tracking | None = None) -> Any:
     """Open a model folder, the model in a job's OUTPUT, or `models:/name@alias`. Arrays are memory-mapped."""
-    from corpusmill.base import model
+    from corpusmill.base import model_folders
 
     if not is_registered(folder):
-        return model.load(folder)
+        return model_folders.load(folder)
     with _client(tracking or Tracking(), f"find {folder}"), tempfile.TemporaryDirectory() as scratch:
         from mlflow.artifacts import download_artifacts
 
         copy = Path(download_artifacts(folder, dst_path=scratch), pyfunc.DATA)
         if not copy.exists():
             raise ModelError(f"{folder} is not a model of corpusmill.")
-        return model.load(copy)
+        return model_folders.load(copy)
 
 
 def register(model: Model, settings: Registration, tracking: Tracking) -> int:
     """Returns the version."""
-    if model.removes_documents or not model.columns:
+    if not model.is_encoder:
         raise ModelError(f"A {model.settings.kind} model does not encode documents, so it cannot be registered.")
     with _client(tracking, f"register {settings.name}") as client:
         with unless_there():

@@ -80,8 +80,8 @@ def run_stage(stage: Stage, tracker: Tracker, display: Monitor, overwrite: bool 
         source, output = find_source(stage.input.path) if stage.input else Source(""), Output(locate(stage.output))
         if stage.input and source.files:
             _refuse_overlap(locate(stage.input.path), source, output.place)
-        corpus = stage.input and [_corpus_digest(source), stage.input.reading.describe()]
-        mark = _digest([corpus, stage.covered()])
+        corpus = _corpus_digest(source)
+        mark = _digest([stage.input and [corpus, stage.input.reading.describe()], stage.covered()])
         if stage.is_derived and (earlier := read_manifest(output.place / MANIFEST)):
             overwrite |= earlier["kind"] == stage.parameters()["kind"]
         if manifest := output.finished(mark, overwrite):
@@ -89,7 +89,7 @@ def run_stage(stage: Stage, tracker: Tracker, display: Monitor, overwrite: bool 
         with output.held():
             if manifest := output.finished(mark, overwrite):
                 return Result(output.place, manifest, True)
-            with output.attempt(mark) as attempt, _tracked(stage, source, output.place, mark, tracker):
+            with output.attempt(mark) as attempt, _tracked(stage, source, corpus, output.place, mark, tracker):
                 monitor = StageMonitor(display, tracker, output.checkpoints(mark))
                 launch.input_bytes = source.size
                 manifest = output.commit(attempt, {"fingerprint": mark, **_run(stage, source, attempt, monitor)})
@@ -109,13 +109,13 @@ def _refuse_overlap(named: Place, source: Source, output: Place) -> None:
 
 
 @contextlib.contextmanager
-def _tracked(stage: Stage, source: Source, output: Place, mark: str, tracker: Tracker) -> Iterator[None]:
+def _tracked(stage: Stage, source: Source, corpus: str, output: Place, mark: str, tracker: Tracker) -> Iterator[None]:
     parameters = stage.parameters()
     if stage.input:
         parameters["corpus"] = {**stage.input.reading.model_dump(), "path": source.name}
     tracker.start(stage.name, parameters, {"output": str(output), "fingerprint": mark, "corpusmill": __version__})
     if stage.input:
-        tracker.dataset(source.name, _corpus_digest(source), {"files": len(source.files), "bytes": source.size})
+        tracker.dataset(source.name, corpus, {"files": len(source.files), "bytes": source.size})
     with tracker.ending():
         yield
 

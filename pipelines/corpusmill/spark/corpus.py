@@ -6,7 +6,9 @@ Pairs travel as rows of (key, route, pickled value). A value is a few large arra
 import contextlib
 import functools
 import itertools
-import pickle
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -29,6 +31,7 @@ from corpusmill.base.corpus import (
 )
 from corpusmill.base.documents import batches
 from corpusmill.base.errors import SettingsError
+from corpusmill.spark.parcels import pack, unpack
 from corpusmill.spark.session import is_local, require_classic
 from corpusmill.spark.storage import literally
 
@@ -122,37 +125,44 @@ class SparkCorpus:
 
 
 class SparkPairs:
-    """What `task` yields for each partition of `frame`."""
+    """What `task` yields for each partition of `frame`. It keeps alive the `groups` that `frame` reads."""
 
-    def __init__(self, frame: DataFrame, task: TableMapper) -> None:
-        self.frame, self.task = frame, task
+    def __init__(self, frame: DataFrame, task: TableMapper, groups: "_SparkGroups | None" = None) -> None:
+        self.frame, self.task, self._groups = frame, task, groups
 
-    def _rows(self, keys: int = 1) -> DataFrame:
-        return self.frame.mapInArrow(partial(_as_rows, self.task, keys), _ROWS)
+    def rows(self, keys: int = 1) -> DataFrame:
+        """The files of its large values last as long as the result does."""
+        spark: Any = self.frame.sparkSession
+        folder = tempfile.mkdtemp(dir=spark.sparkContext._temp_dir) if is_local(spark) else None
+        rows = self.frame.mapInArrow(partial(_as_rows, self.task, keys, folder), _ROWS)
+        if folder is not None:
+            weakref.finalize(rows, shutil.rmtree, folder, ignore_errors=True)
+        return rows
 
     def collect(self) -> list[Pair]:
-        return list(_as_pairs(collected(self._rows())))
+        rows = self.rows()
+        return list(_as_pairs(collected(rows)))
 
     def stream(self) -> Iterator[Pair]:
-        for row in self._rows().toLocalIterator(prefetchPartitions=True):
-            yield row.key, pickle.loads(row.value)
+        rows = self.rows()
+        for row in rows.toLocalIterator(prefetchPartitions=True):
+            yield row.key, unpack(row.value)
 
     def shuffle(self, keys: int) -> Groups:
-        if keys == 1:
-            return LocalGroups(self.collect())
-        return _SparkGroups(self._rows(keys).repartition(keys, "route"), keys)
+        return LocalGroups(self.collect()) if keys == 1 else _SparkGroups(self, keys)
 
 
 class _SparkGroups:
     """Partition k holds the values of key k."""
 
-    def __init__(self, frame: DataFrame, keys: int) -> None:
-        self._frame, self._keys = frame, keys
+    def __init__(self, pairs: SparkPairs, keys: int) -> None:
+        self._pairs, self._rows, self.keys = pairs, pairs.rows(keys), keys
+        self._frame = self._rows.repartition(keys, "route")
 
     def reduce(self, reducer: Reducer, only: range | None = None, combiner: Combiner | None = None) -> SparkPairs:
         if combiner is None:
             return _Reduced(self, reducer, only)
-        return SparkPairs(self.partitions(only).coalesce(slots(self._frame)), partial(_reduce, reducer, combiner))
+        return SparkPairs(self.partitions(only).coalesce(slots(self._frame)), partial(_reduce, reducer, combiner), self)
 
     def partitions(self, only: range | None) -> DataFrame:
         if only is None:
@@ -166,14 +176,14 @@ class _SparkGroups:
 
 class _Reduced(SparkPairs):
     def __init__(self, groups: _SparkGroups, reducer: Reducer, only: range | None) -> None:
-        super().__init__(groups.partitions(only), partial(_reduce, reducer, iter))
-        self._groups, self._reducer, self._only = groups, reducer, only or range(groups._keys)
+        super().__init__(groups.partitions(only), partial(_reduce, reducer, iter), groups)
+        self._reduce, self._only = partial(groups.reduce, reducer), only or range(groups.keys)
 
     def stream(self) -> Iterator[Pair]:
         """A few keys to a job, which keeps the cores busy where one partition at a time would not."""
         step = min(4 * self.frame.sparkSession.sparkContext.defaultParallelism, 16)
         for start in range(0, len(self._only), step):
-            yield from self._groups.reduce(self._reducer, self._only[start : start + step]).collect()
+            yield from self._reduce(self._only[start : start + step]).collect()
 
 
 def _map(mapper: Mapper, arriving: Batches) -> Iterator[Pair]:
@@ -188,13 +198,13 @@ def _reduce(reducer: Reducer, combiner: Combiner, arriving: Batches) -> Iterator
 def _as_pairs(arriving: Iterable[pa.RecordBatch]) -> Iterator[Pair]:
     for batch in arriving:
         for key, value in zip(batch["key"].to_pylist(), batch["value"], strict=True):
-            yield key, pickle.loads(value.as_buffer())
+            yield key, unpack(value.as_buffer())
 
 
-def _as_rows(task: TableMapper, keys: int, arriving: Iterable[pa.RecordBatch]) -> Batches:
+def _as_rows(task: TableMapper, keys: int, folder: str | None, arriving: Iterable[pa.RecordBatch]) -> Batches:
     routes = _routes(keys)
     for key, value in task(iter(arriving)):
-        data = pickle.dumps(value, protocol=5)
+        data = pack(value, folder)
         offsets = pa.py_buffer(np.array([0, len(data)], np.int32))
         numbers = [pa.array(np.array([number], np.int32)) for number in (key, routes[key % keys])]
         values = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, pa.py_buffer(data)])

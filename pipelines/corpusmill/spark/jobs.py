@@ -20,6 +20,7 @@ from corpusmill.spark.corpus import SparkCorpus, collected, slots
 from corpusmill.spark.encoding import applied, refuse_clashes
 from corpusmill.spark.failures import plain_errors
 from corpusmill.spark.ids import repeated_ids
+from corpusmill.spark.progress import watching_tasks
 from corpusmill.spark.reading import Reader
 from corpusmill.spark.scans import TEXT
 from corpusmill.spark.session import session
@@ -68,26 +69,31 @@ class Job:
             tables = Tables(pairs.frame, partial(_spread_rows, pairs.task), from_arrow_schema(schema))
             return finish(write_parquet(tables, self._folder / "data"))
 
-    def write(self, model: Model, is_fitted_here: bool) -> Counter[str]:
+    def write(self, model: Model, is_fitted_here: bool, monitor: Monitor) -> Counter[str]:
         """Write `model/` and `data/`. Returns the tally of the documents, where `data/` holds documents."""
         with (self._folder / "model").filled() as local:
             model.save(local)
         if (self._folder / "data").exists():
             return Counter()
         if not is_fitted_here or (rows := model.rows()) is None:
-            return self._write_documents(model, self._folder / "data")
+            return self._write_documents(model, self._folder / "data", monitor)
         for number, table in enumerate(rows):
             with (self._folder / "data" / part_name(number)).filled() as local:
                 write_file([table], local)
         return Counter()
 
-    def _write_documents(self, model: Model, folder: Place) -> Counter[str]:
+    def _write_documents(self, model: Model, folder: Place, monitor: Monitor) -> Counter[str]:
         documents = self._reader.documents()
         if model.is_costly:
             # Evenly, and finely enough that a lost task is not hours of work.
             waves = 1 + (self._source.size or 0) // (slots(documents) * _COSTLY_TASK_BYTES)
             documents = documents.repartition(slots(documents) * waves)
-        tally = applied(model, documents, TEXT, text_name="text").write(folder)
+        if model.removes_documents:
+            monitor.progress("Finding what to remove")
+        result = applied(model, documents, TEXT, text_name="text")
+        monitor.progress(activity := "Writing documents")
+        with watching_tasks(partial(monitor.progress, activity)):
+            tally = result.write(folder)
         if self._reader.has_own_ids:
             written = None if model.has_rows_per_token or model.removes_documents else folder
             tally["duplicate_ids"], self.repeated_id = repeated_ids(documents, written, tally["documents"])

@@ -17,7 +17,8 @@ from pyspark.sql.types import StructField, StructType
 
 from corpusmill import spark
 from corpusmill.base.errors import InputError
-from corpusmill.base.model import Model, load
+from corpusmill.base.model import Model
+from corpusmill.base.model_folders import load
 from corpusmill.base.settings import Method
 from corpusmill.spark.columns import column, find_text
 from corpusmill.spark.encoding import Encoding, refuse_clashes

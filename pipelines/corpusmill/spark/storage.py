@@ -45,7 +45,7 @@ def locate(path: str | os.PathLike[str], on_default_system: bool = False) -> Pla
 
 def open_model(uri: str) -> Any:
     """Its arrays stay mapped after a fetched copy is deleted."""
-    from corpusmill.base.model import load
+    from corpusmill.base.model_folders import load
 
     place = locate(uri)
     is_remote_output = place.local is None and (place / "manifest.json").exists()

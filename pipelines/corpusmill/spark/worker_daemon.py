@@ -2,14 +2,12 @@
 
 import gc
 import importlib
-import os
-import sys
 
+from corpusmill.spark.jvm import use_installed_spark
 from corpusmill.spark.session import warm_up
 
 if __name__ == "__main__":
-    # Spark puts its archives first on the path. They hold no bytecode, and each task reads their listings again.
-    sys.path[:] = [entry for entry in sys.path if not os.path.isfile(entry)]
+    use_installed_spark()
     gc.disable()
     for module in ("pyspark.worker", "corpusmill.spark.corpus"):
         importlib.import_module(module)

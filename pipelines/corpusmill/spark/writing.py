@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StructType
 
+from corpusmill.base.partials import gathered
 from corpusmill.spark.session import is_local
 from corpusmill.spark.storage import Place
 
@@ -96,16 +97,8 @@ def _write_partition(
     folder: Path,
     arriving: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
-    def groups() -> Iterator[pa.Table]:
-        waiting, size = [], 0
-        for batch in task(arriving):
-            waiting.append(batch)
-            if (size := size + batch.nbytes) >= _ROW_GROUP_BYTES:
-                yield pa.Table.from_batches(waiting).replace_schema_metadata(metadata)
-                waiting, size = [], 0
-        if waiting:
-            yield pa.Table.from_batches(waiting).replace_schema_metadata(metadata)
-
+    runs = gathered(task(arriving), lambda batch: batch.nbytes, _ROW_GROUP_BYTES)
+    groups = (pa.Table.from_batches(batches).replace_schema_metadata(metadata) for batches in runs)
     # In local mode no two tries of a task run at once, so a retry simply writes the file again.
-    write_file(groups(), folder / part_name(TaskContext.get().partitionId()))  # type: ignore[union-attr]
+    write_file(groups, folder / part_name(TaskContext.get().partitionId()))  # type: ignore[union-attr]
     yield from ()

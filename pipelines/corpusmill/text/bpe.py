@@ -15,7 +15,7 @@ from corpusmill.base.documents import Texts, is_text
 from corpusmill.base.errors import InputError, SettingsError
 from corpusmill.base.model import Contents, Encoder, Model, require
 from corpusmill.base.monitor import Monitor
-from corpusmill.base.ragged import Ragged
+from corpusmill.base.ragged import Ragged, python_lists
 from corpusmill.base.strings import padded_bytes, whole_strings
 from corpusmill.text.bpe_alphabets import ALPHABETS, Alphabet
 from corpusmill.text.bpe_encoding import Merger
@@ -124,7 +124,7 @@ class BpeModel(Model, Tokenizer):
 
     def encode(self, texts: Texts) -> Any:
         """Each text's ids as a list; or, given one text, its ids."""
-        return self.encode([texts])[0] if isinstance(texts, str) else self.transform(texts).to_pylist()
+        return self.encode([texts])[0] if isinstance(texts, str) else python_lists(self.encoded(texts)[0])
 
     def decode(self, ids: Iterable[Any], keep_special: bool = False) -> Any:
         """The text of each list of ids; or, given one list of ids, its text."""

@@ -16,7 +16,7 @@ from corpusmill.base.model import Contents, Model
 from corpusmill.base.monitor import Monitor
 from corpusmill.base.ragged import Ragged
 from corpusmill.base.strings import Spans, padded_bytes, stable_hashes
-from corpusmill.base.threads import in_threads
+from corpusmill.base.threads import cores, in_threads
 from corpusmill.text.repair import repaired
 from corpusmill.text.settings import Clean, Words
 from corpusmill.text.signatures import Signatures, sign, stars, to_buckets, to_edges
@@ -109,10 +109,14 @@ class CleanModel(Model):
         chunks = in_threads(
             lambda chunk: [repaired(batch, self.settings) for batch in documents.read(chunk)], documents.chunks
         )
-        batches, examiner = [batch for chunk in chunks for batch in chunk], Examiner(self.settings)
-        marks = pa.Table.from_batches(
-            [pa.record_batch(examiner.marks(batch), schema=MARKS) for batch in batches], MARKS
-        )
+        batches = [batch for chunk in chunks for batch in chunk]
+
+        def examine(numbers: np.ndarray) -> list[pa.RecordBatch]:
+            examiner = Examiner(self.settings)
+            return [pa.record_batch(examiner.marks(batches[number]), schema=MARKS) for number in numbers]
+
+        examined = in_threads(examine, np.array_split(np.arange(len(batches)), cores()))
+        marks = pa.Table.from_batches(itertools.chain(*examined), MARKS)
         contents = marks["digest"].combine_chunks().dictionary_encode().indices.to_numpy()
         clusters = contents.astype(np.int64) if self.settings.deduplicate != "none" else np.arange(len(marks))
         if self.settings.deduplicate == "near" and batches:

@@ -7,7 +7,7 @@ so only the survivors reach the driver.
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +16,11 @@ from corpusmill.base.corpus import Corpus, Pair
 from corpusmill.base.documents import count_empty
 from corpusmill.base.errors import InputError, SettingsError
 from corpusmill.base.jit import kernel
+from corpusmill.base.monitor import Monitor
+from corpusmill.base.partials import rows_by_key
 from corpusmill.base.ragged import grown
-from corpusmill.base.strings import StringTable, byte_order, stable_hashes, whole_strings
+from corpusmill.base.sorting import byte_order
+from corpusmill.base.strings import StringTable, stable_hashes, whole_strings
 from corpusmill.text.lexicon import Lexicon
 from corpusmill.text.streams import BoundedStream, Stream
 
@@ -80,6 +83,14 @@ def require_tokens(found: Lexicon) -> None:
         )
 
 
+def common_tokens(settings: Any, corpus: Corpus, monitor: Monitor) -> Lexicon:
+    """The tokenizer's tokens that occur `min_count` times or more, in no order."""
+    monitor.progress("Counting tokens")
+    found = count_tokens(corpus, settings.tokenizer.stream, Pruning(settings.min_count)).lexicon
+    require_tokens(found)
+    return found
+
+
 def frequency_order(tokens: pa.Array, counts: np.ndarray) -> np.ndarray:
     """Commonest first, ties by token."""
     order = byte_order(tokens)
@@ -96,12 +107,9 @@ def _count_partition(open_stream: Callable[[], Stream], shards: int, batches: It
     def flush() -> Iterator[Pair]:
         counts = Counts(table.strings(), numbers[: len(table), :2], totals, longest, Counter())
         owners = stable_hashes(table.text()) % np.uint64(shards)
-        is_used = counts.numbers[:, 0] > 0
-        used = np.flatnonzero(is_used)
-        by_shard = used[np.argsort(owners[used].astype(np.min_scalar_type(shards)), kind="stable")]
-        ends = np.cumsum(np.bincount(owners[used].astype(np.int64), minlength=shards))
-        for shard, rows in enumerate(np.split(by_shard, ends[:-1])):
-            yield shard, counts.take(rows)
+        used = np.flatnonzero(counts.numbers[:, 0])
+        for shard, rows in rows_by_key(owners[used], shards):
+            yield shard, counts.take(used[rows])
 
     for batch in batches:
         ids, latest = stream.read(batch)

@@ -13,6 +13,7 @@ from numba import uint32, uint64
 from corpusmill.base.corpus import Pair
 from corpusmill.base.jit import kernel
 from corpusmill.base.machine import fold
+from corpusmill.base.partials import rows_by_key
 from corpusmill.base.ragged import Ragged
 
 HASHES = 128
@@ -88,9 +89,7 @@ def to_buckets(signed: Signatures, shards: int) -> Iterator[Pair]:
     """Each distinct node once for each band, sent to the shard of that band's key."""
     _, distinct = np.unique(signed.nodes, return_index=True)
     keys = signed.keys[distinct].ravel()
-    owners = (keys % shards).astype(np.int16)
-    order = np.argsort(owners, kind="stable")
-    for shard, entries in enumerate(np.split(order, np.cumsum(np.bincount(owners))[:-1])):
+    for shard, entries in rows_by_key(keys % shards, shards):
         if len(entries):
             # A node that has several bands in this shard sends its sketch once.
             texts, places = np.unique(distinct[entries // signed.keys.shape[1]], return_inverse=True)

@@ -11,7 +11,7 @@ from corpusmill.base.corpus import Corpus
 from corpusmill.base.model import Contents
 from corpusmill.base.monitor import Monitor
 from corpusmill.base.strings import whole_strings
-from corpusmill.text.counting import Pruning, count_tokens, frequency_order, require_tokens
+from corpusmill.text.counting import common_tokens, frequency_order
 from corpusmill.text.lexicon import Lexicon
 from corpusmill.text.streams import Rewrite, Stream
 from corpusmill.text.token_lists import TokenizerModel
@@ -28,9 +28,7 @@ class SpellingModel(TokenizerModel):
 
     @classmethod
     def learn(cls, settings: Any, corpus: Corpus, monitor: Monitor) -> Self:
-        monitor.progress("Counting tokens")
-        words = count_tokens(corpus, settings.tokenizer.stream, Pruning(settings.min_count)).lexicon
-        require_tokens(words)
+        words = common_tokens(settings, corpus, monitor)
         return cls(settings, words.take(frequency_order(words.strings, words.counts)))
 
     @cached_property

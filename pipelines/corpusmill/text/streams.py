@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from corpusmill.base.documents import is_text
 from corpusmill.base.jit import kernel
+from corpusmill.base.machine import prefetch
 from corpusmill.base.ragged import Ragged, cuts, grown, list_offsets
 from corpusmill.base.strings import Spans, StringTable, padded_bytes, whole_strings
 
@@ -19,6 +20,7 @@ from corpusmill.base.strings import Spans, StringTable, padded_bytes, whole_stri
 _CHUNK_BYTES = 256 << 10
 # A stream whose tables pass this is replaced, so that memory does not grow with the corpus.
 STREAM_BYTES = 256 << 20
+_AHEAD = 32
 
 
 def _listed_tokens(documents: pa.Array) -> Spans:
@@ -87,8 +89,8 @@ class Expand(Stream):
         self._inner = inner
         self._known = 0
         self._replacements = Ragged(np.zeros(8, np.int32), np.zeros(8, np.int64))
-        # For each inner token, its one replacement, or -1 if it has none or several.
-        self._single = np.zeros(8, np.int32)
+        # For each inner token, its two replacements, or its one and -1. With none or more, -1 comes first.
+        self._short = np.zeros((8, 2), np.int32)
 
     @property
     def nbytes(self) -> int:
@@ -104,20 +106,21 @@ class Expand(Stream):
     def _replace(self, inner: Ragged) -> Ragged:
         if len(self._inner.table) > self._known:
             self._remember(self.expand(self._inner.table.strings(self._known)))
-        values, offsets, done = np.empty(len(inner.values) + 64, np.int32), np.zeros_like(inner.offsets), 0
-        while (done := _expand(*inner, self._single, *self._replacements, values, offsets, done)) < inner.rows:
+        values, offsets, done = np.empty(2 * len(inner.values) + 64, np.int32), np.zeros_like(inner.offsets), 0
+        while (done := _expand(*inner, self._short, *self._replacements, values, offsets, done)) < inner.rows:
             values = grown(values, len(values) + 1)
         return Ragged(values[: offsets[-1]], offsets)
 
     def _remember(self, new: Ragged) -> None:
         start, end = self._known, self._known + new.rows
         used = self._replacements.offsets[start]
-        values = grown(self._replacements.values, used + len(new.values) + 1)
+        values = grown(self._replacements.values, used + len(new.values) + 2)
         offsets = grown(self._replacements.offsets, end + 1)
         values[used : used + len(new.values)] = new.values
         offsets[start : end + 1] = used + new.offsets
-        self._single = grown(self._single, end)
-        self._single[start:end] = np.where(new.lengths == 1, values[offsets[start:end]], -1)
+        self._short, lengths = grown(self._short, end), new.lengths
+        self._short[start:end, 0] = np.where((lengths == 1) | (lengths == 2), values[offsets[start:end]], -1)
+        self._short[start:end, 1] = np.where(lengths == 2, values[offsets[start:end] + 1], -1)
         self._replacements, self._known = Ragged(values, offsets), end
 
 
@@ -138,7 +141,7 @@ class Rewrite(Expand):
 def _expand(
     ids: np.ndarray,
     offsets: np.ndarray,
-    single: np.ndarray,
+    short: np.ndarray,
     replacements: np.ndarray,
     starts: np.ndarray,
     new_ids: np.ndarray,
@@ -148,15 +151,18 @@ def _expand(
     """Expand the documents from `first` on. Returns the first that did not fit in `new_ids`."""
     at = new_offsets[first]
     for document in range(first, len(offsets) - 1):
-        spare = len(new_ids) - at - (offsets[document + 1] - offsets[document])
+        spare = len(new_ids) - at - 2 * (offsets[document + 1] - offsets[document])
         if spare < 0:
             return document
-        for token in ids[offsets[document] : offsets[document + 1]]:
-            if single[np.uint32(token)] >= 0:
-                new_ids[np.uint64(at)] = single[np.uint32(token)]
-                at += 1
+        for position in range(offsets[document], offsets[document + 1]):
+            prefetch(short, 2 * np.int64(ids[np.uint64(min(position + _AHEAD, len(ids) - 1))]))
+            token = ids[np.uint64(position)]
+            one, two = short[np.uint32(token), 0], short[np.uint32(token), 1]
+            if one >= 0:
+                new_ids[np.uint64(at)], new_ids[np.uint64(at + 1)] = one, two
+                at += 1 + (two >= 0)
                 continue
-            spare -= starts[token + 1] - starts[token] - 1
+            spare -= starts[token + 1] - starts[token] - 2
             if spare < 0:
                 return document
             for replacement in replacements[starts[token] : starts[token + 1]]:

@@ -9,7 +9,7 @@ from corpusmill.base.corpus import Corpus
 from corpusmill.base.documents import Texts
 from corpusmill.base.model import Contents, Encoder, Model
 from corpusmill.base.monitor import Monitor
-from corpusmill.base.ragged import as_lists
+from corpusmill.base.ragged import as_lists, python_lists
 from corpusmill.text.settings import Tokenizer
 from corpusmill.text.streams import BoundedStream, Stream
 
@@ -29,7 +29,7 @@ class TokenizerModel(Model, Tokenizer):
         return encode
 
     def transform(self, texts: Texts) -> list[list[str]]:
-        return pa.chunked_array(self.encoded(texts)[0]).to_pylist()
+        return python_lists(self.encoded(texts)[0])
 
 
 class TokenizeModel(TokenizerModel):

@@ -1,0 +1,229 @@
+"""Every method and query through every interface, each from the start of its process to its exit."""
+
+import contextlib
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from benchmarks import peers
+from benchmarks.corpora import Bench, texts
+from benchmarks.glove import stanford
+from benchmarks.harness import ROOT, Measured, at_most, call, command, corpusmill
+from benchmarks.word_vectors import fasttext_skipgram, gensim_skipgram
+
+_TRANSFORMER = "sentence-transformers/all-MiniLM-L6-v2"
+# A transformer would take an hour on `english`, and its time is in proportion to the text.
+_TRANSFORMER_DOCUMENTS = 200
+_TRAINERS = ("glove", "word2vec", "fasttext", "doc2vec")
+_COUNTERS = ("clean", "tokenize", "spelling", "phrases", "bpe", "vocabulary", "sequences", "one-hot", "bow", "tfidf")
+KINDS = (*_COUNTERS, "cooccurrence", *_TRAINERS, "pool", "contextual", "align")
+_SCRIPTS = {path.read_text().split('main("')[1].split('"')[0]: path for path in (ROOT / "jobs").glob("*.py")}
+_AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx2,+fma,+bmi,+bmi2,+popcnt,+lzcnt",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "ARROW_USER_SIMD_LEVEL": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
+
+
+def fit_and_transform(kind: str, corpus: str, options: dict[str, Any]) -> None:
+    """What the job does, but for writing it."""
+    from corpusmill.base.settings import Method
+
+    documents = texts(corpus) if Method.kinds[kind].reads_corpus else []
+    model = Method.kinds[kind](**options).fit(documents)
+    if model.columns and model.rows() is None:
+        model.transform(documents)
+
+
+def ask(model: str, question: str, *words: str) -> None:
+    import corpusmill as cm
+
+    getattr(cm.load(model), question)(*words)
+
+
+def search(output: str, query: str) -> None:
+    from corpusmill.analysis.outputs import JobOutput
+    from corpusmill.analysis.search import search_output
+
+    search_output(JobOutput.at(output), query, None, 10)
+
+
+class _Contest:
+    """One corpus. The outputs of `tfidf`, `word2vec`, `glove` and `align` stay, for what builds on them."""
+
+    def __init__(self, bench: Bench, epochs: int | None = None) -> None:
+        self._bench, self._epochs, self._folder = bench, epochs, bench.scratch
+
+    def _options(self, kind: str) -> dict[str, Any]:
+        trained = {"min_count": self._bench.min_count} | ({"epochs": self._epochs} if self._epochs else {})
+        return {
+            **dict.fromkeys(_TRAINERS, trained),
+            "bpe": {"split": "gpt2"},
+            "sequences": {"length": peers.SEQUENCE_LENGTH},
+            "cooccurrence": {"min_count": self._bench.min_count},
+            "pool": {"vectors": self._folder / "word2vec"},
+            "contextual": {"model": _TRANSFORMER, "long_documents": "truncate"},
+            "align": {"source": self._folder / "word2vec", "target": self._folder / "glove"},
+        }.get(kind, {})
+
+    @cached_property
+    def _sample(self) -> Path:
+        return self._bench.first(_TRANSFORMER_DOCUMENTS)
+
+    def _corpus(self, kind: str) -> Path:
+        return self._sample if kind == "contextual" else self._bench.corpus
+
+    def python(self, kind: str) -> Measured:
+        return call(fit_and_transform, kind, self._corpus(kind), self._options(kind))
+
+    def _job(self, kind: str, *program: Any) -> Measured:
+        options, output = dict(self._options(kind)), self._folder / kind
+        inputs = [options.pop("source"), options.pop("target")] if kind == "align" else [self._corpus(kind)]
+        flags = [word for name, value in options.items() for word in ("--" + name.replace("_", "-"), value)]
+        shutil.rmtree(output, ignore_errors=True)
+        measured = command(*program, *inputs, output, *flags, cwd=self._folder)
+        if kind not in ("bpe", "tfidf", "word2vec", "glove", "align"):
+            shutil.rmtree(output)
+        return measured
+
+    def command(self, kind: str) -> Measured:
+        return self._job(kind, sys.executable, "-m", "corpusmill", kind)
+
+    def submitted(self, kind: str) -> Measured:
+        path = f"PATH={Path(sys.executable).parent}:{os.environ['PATH']}"
+        return self._job(kind, "env", path, "spark-submit", _SCRIPTS[kind])
+
+    @cached_property
+    def _gensim_vectors(self) -> Path:
+        call(peers.keep_vectors, self._folder / "word2vec", path := self._bench.fresh())
+        return path
+
+    def _bpe_peer(self) -> Measured:
+        (lines := self._bench.fresh()).write_text("\n".join(texts(self._bench.corpus)), encoding="utf-8")
+        corpusmill("export", "bpe", exported := self._bench.fresh(), "--format", "tokenizer-json", cwd=self._folder)
+        return call(peers.bpe, self._bench.corpus, lines, exported)
+
+    def peer(self, kind: str) -> Measured | None:
+        """Once our job has run."""
+        bench = self._bench
+        special: dict[str, Callable[[], Measured | None]] = {
+            "bpe": self._bpe_peer,
+            "bow": lambda: call(peers.bag, bench.corpus, "CountVectorizer"),
+            "tfidf": lambda: call(peers.bag, bench.corpus, "TfidfVectorizer", self._folder),
+            "cooccurrence": lambda: (run := stanford(bench)) and run.total(2),
+            "glove": lambda: (run := stanford(bench)) and run.total(),
+            "word2vec": lambda: gensim_skipgram(bench, 0.025),
+            "fasttext": lambda: fasttext_skipgram(bench),
+            "doc2vec": lambda: call(peers.doc2vec, bench.tokens, bench.min_count),
+            "pool": lambda: call(peers.pool, bench.corpus, self._gensim_vectors),
+            "contextual": lambda: call(peers.contextual, self._sample, _TRANSFORMER),
+            "align": lambda: None,
+        }
+        return special[kind]() if kind in special else call(getattr(peers, kind.replace("-", "_")), bench.corpus)
+
+    def queries(self) -> Iterator[tuple[str, Callable[[], Measured], Callable[[], Measured], Callable[[], Any]]]:
+        """Each one's name, and how to ask it in Python, as a command and of the peer. They need no Spark."""
+        import corpusmill as cm
+
+        vectors, weights, aligned = (self._folder / kind for kind in ("word2vec", "tfidf", "align"))
+        words = cm.load(vectors).vocabulary.tokens[3:6]
+        text, first = " ".join(words), next(cm.read_batches(weights, 1)).table["id"][0]
+        for name, python, line, peer in (
+            ("similar", (ask, vectors, "most_similar", words[0]), (vectors, words[0]), words[:1]),
+            ("analogy", (ask, vectors, "analogy", *words), (vectors, *words), words),
+            ("translate", (ask, aligned, "translate", words[0]), (aligned, words[0]), None),
+            ("search", (search, weights, text), (weights, text), [text]),
+            ("top-terms", (ask, weights, "top_terms", [text]), (weights, first), []),
+        ):
+
+            def theirs(name: str = name, peer: Any = peer) -> Measured | None:
+                kept = self._gensim_vectors if name in ("similar", "analogy") else self._folder
+                return None if peer is None else call(getattr(peers, name.replace("-", "_")), kept, *peer)
+
+            yield (
+                name,
+                lambda python=python: call(*python),
+                lambda name=name, line=line: corpusmill(name, *line, cwd=self._folder),
+                theirs,
+            )
+
+
+def _row(*cells: Any) -> None:
+    """As Markdown, for the manual."""
+    shown = (f"{c.start_to_exit or c.seconds:.1f}" if isinstance(c, Measured) else c or "" for c in cells)
+    print("|", " | ".join(shown), "|", flush=True)
+
+
+def _empty_cache(bench: Bench) -> contextlib.AbstractContextManager[Any]:
+    return mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(bench.fresh()))
+
+
+def _warm_up(bench: Bench) -> None:
+    """Compiles the kernels, and makes the MLflow store."""
+    few = _Contest(bench.on(bench.five, 1))
+    corpusmill("bow", bench.five, bench.fresh(), cwd=bench.scratch)
+    for kind in (*_COUNTERS, "cooccurrence", *_TRAINERS):
+        few.python(kind)
+
+
+def _table(bench: Bench, contest: _Contest, has_peer: Callable[[str], bool]) -> None:
+    _warm_up(bench)
+    _row("Seconds", "Python", "Command", "`spark-submit`", "Peer")
+    for kind in KINDS:
+        ours = contest.python(kind), contest.command(kind), contest.submitted(kind)
+        _row(kind, *ours, has_peer(kind) and contest.peer(kind))
+    for name, python, line, peer in contest.queries():
+        _row(name, python(), line(), None, has_peer(name) and peer())
+
+
+def interfaces(bench: Bench) -> None:
+    _table(bench, _Contest(bench), lambda _: True)
+
+
+def eightfold(bench: Bench) -> None:
+    """Trainers run one epoch. Peers would take hours in all; `skipgram-x8`, `count-jobs` and `bpe-job` run three."""
+    larger = bench.on(bench.x8, 8 * bench.min_count)
+    _table(larger, _Contest(larger, epochs=1), lambda _: False)
+
+
+def cold(bench: Bench) -> None:
+    """On five documents, with an empty cache and a full one."""
+    _warm_up(few := bench.on(bench.five, 1))
+    contest, added = _Contest(few), {}
+    _row("Seconds", "Python", "cold", "Command", "cold", "`spark-submit`", "cold", "Peer")
+
+    def warm_and_cold(name: str, run: Callable[..., Measured], *arguments: str) -> Iterator[Measured]:
+        with _empty_cache(bench):
+            first = run(*arguments)
+        later = run(*arguments)
+        added[f"{name}, {run.__name__}"] = first.seconds - later.seconds
+        yield from (later, first)
+
+    for kind in KINDS:
+        runs = (contest.python, contest.command, contest.submitted)
+        _row(kind, *[each for run in runs for each in warm_and_cold(kind, run, kind)], contest.peer(kind))
+    for name, python, line, peer in contest.queries():
+        _row(name, *warm_and_cold(name, python), *warm_and_cold(name, line), None, None, peer())
+    at_most(f"most added by an empty cache ({max(added, key=added.__getitem__)})", max(added.values()), 10, " s")
+
+
+def avx2(bench: Bench) -> None:
+    """Our side in Python, with and without AVX-512. `interfaces` has the peers, which keep all their instructions."""
+    contest = _Contest(bench)
+    with mock.patch.dict(os.environ, _AVX2):
+        _warm_up(bench)
+    _row("Seconds", "AVX2", "This machine")
+    for kind in (*_COUNTERS, "cooccurrence", *_TRAINERS):
+        with mock.patch.dict(os.environ, _AVX2):
+            narrow = contest.python(kind)
+        _row(kind, narrow, contest.python(kind))
+
+
+SUITES = {"interfaces": interfaces, "interfaces-x8": eightfold, "interfaces-five": cold, "avx2": avx2}
