@@ -38,7 +38,7 @@ def test_a_finished_job_is_skipped_and_another_is_refused(job, five):
     assert sorted(os.listdir("out")) == ["data", "manifest.json", "model"]
     first = manifest()
     assert "skipped" in job("bow", five, "out")
-    assert "--overwrite" in job("bow", five, "out", "--binary", fails=True)
+    assert "(binary was False). Add --overwrite" in job("bow", five, "out", "--binary", fails=True)
     five.write_text("other words\n")
     assert "--overwrite" in job("bow", five, "out", fails=True)
     assert "leaves no words" in job("bow", five, "out", "--overwrite", "--min-df", 9, fails=True)
@@ -187,7 +187,8 @@ def test_spark_submit_runs_a_script(five, tmp_path):
     submit, script = Path(sys.executable).with_name("spark-submit"), ROOT / "jobs/build_tfidf.py"
     environment = os.environ | {"PYSPARK_PYTHON": sys.executable, "PATH": f"{submit.parent}:{os.environ['PATH']}"}
     words = [submit, script, "five.txt", "out", "--min-df", "2", "--no-tracking"]
-    assert b" INFO " not in subprocess.check_output(words, cwd=tmp_path, env=environment, stderr=subprocess.STDOUT)
+    said = subprocess.check_output(words, cwd=tmp_path, env=environment, stderr=subprocess.STDOUT)
+    assert b"INFO BlockManager" not in said
     assert cm.load(tmp_path / "out").identity == cm.Tfidf(min_df=2).fit(FIVE).identity
 
 

@@ -41,7 +41,7 @@ class Output:
     def __init__(self, place: Place) -> None:
         self.place, self._attempts = place, place / "_attempts"
 
-    def finished(self, fingerprint: str, overwrite: bool) -> Manifest | None:
+    def finished(self, fingerprint: str, overwrite: bool, settings: dict[str, Any] | None = None) -> Manifest | None:
         """The manifest, if this very result is there. Refuses an OUTPUT that may not be written. Changes nothing."""
         entry = self.place.entry()
         if entry and not entry.is_folder:
@@ -56,8 +56,12 @@ class Output:
         if manifest["fingerprint"] == fingerprint and all((self.place / part).exists() for part in manifest["parts"]):
             return manifest
         if manifest["fingerprint"] != fingerprint and not overwrite:
+            earlier = {"kind": manifest.get("kind"), **manifest.get("settings", {})}
+            changed = (name for name, value in (settings or {}).items() if earlier.get(name, value) != value)
+            hint = next((f" ({name} was {earlier[name]!s:.60})" for name in changed), "")
             raise OutputError(
-                f"{self.place} holds the result of other input or settings. Add --overwrite, or choose another folder."
+                f"{self.place} holds the result of other input or settings{hint}. "
+                "Add --overwrite, or choose another folder."
             )
         self._refuse_others_files(manifest)
         return None

@@ -84,7 +84,7 @@ def run_stage(stage: Stage, tracker: Tracker, display: Monitor, overwrite: bool 
         mark = _digest([stage.input and [corpus, stage.input.reading.describe()], stage.covered()])
         if stage.is_derived and (earlier := read_manifest(output.place / MANIFEST)):
             overwrite |= earlier["kind"] == stage.parameters()["kind"]
-        if manifest := output.finished(mark, overwrite):
+        if manifest := output.finished(mark, overwrite, stage.parameters()):
             return Result(output.place, manifest, True)
         with output.held():
             if manifest := output.finished(mark, overwrite):
