@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -15,6 +15,8 @@ from benchmarks.corpora import Bench, texts
 from benchmarks.glove import stanford
 from benchmarks.harness import ROOT, Measured, at_most, call, command, corpusmill
 from benchmarks.word_vectors import fasttext_skipgram, gensim_skipgram
+
+Run = Callable[[], Measured]
 
 _TRANSFORMER = "sentence-transformers/all-MiniLM-L6-v2"
 # A transformer would take an hour on `english`, and its time is in proportion to the text.
@@ -128,31 +130,22 @@ class _Contest:
         }
         return special[kind]() if kind in special else call(getattr(peers, kind.replace("-", "_")), bench.corpus)
 
-    def queries(self) -> Iterator[tuple[str, Callable[[], Measured], Callable[[], Measured], Callable[[], Any]]]:
-        """Each one's name, and how to ask it in Python, as a command and of the peer. They need no Spark."""
+    def queries(self) -> Iterator[tuple[str, Run, Run, Run | None]]:
+        """Each one's name, and how to ask it in Python, as a command and of the peer. None starts Spark."""
         import corpusmill as cm
 
         vectors, weights, aligned = (self._folder / kind for kind in ("word2vec", "tfidf", "align"))
-        words = cm.load(vectors).vocabulary.tokens[3:6]
-        text, first = " ".join(words), next(cm.read_batches(weights, 1)).table["id"][0]
+        words, kept = cm.load(vectors).vocabulary.tokens[3:6], self._gensim_vectors
+        word, text, first = words[0], " ".join(words), next(cm.read_batches(weights, 1)).table["id"][0]
         for name, python, line, peer in (
-            ("similar", (ask, vectors, "most_similar", words[0]), (vectors, words[0]), words[:1]),
-            ("analogy", (ask, vectors, "analogy", *words), (vectors, *words), words),
-            ("translate", (ask, aligned, "translate", words[0]), (aligned, words[0]), None),
-            ("search", (search, weights, text), (weights, text), [text]),
-            ("top-terms", (ask, weights, "top_terms", [text]), (weights, first), []),
+            ("similar", (ask, vectors, "most_similar", word), (vectors, word), (peers.similar, kept, word)),
+            ("analogy", (ask, vectors, "analogy", *words), (vectors, *words), (peers.analogy, kept, *words)),
+            ("translate", (ask, aligned, "translate", word), (aligned, word), None),
+            ("search", (search, weights, text), (weights, text), (peers.search, self._folder, text)),
+            ("top-terms", (ask, weights, "top_terms", [text]), (weights, first), (peers.top_terms, self._folder)),
         ):
-
-            def theirs(name: str = name, peer: Any = peer) -> Measured | None:
-                kept = self._gensim_vectors if name in ("similar", "analogy") else self._folder
-                return None if peer is None else call(getattr(peers, name.replace("-", "_")), kept, *peer)
-
-            yield (
-                name,
-                lambda python=python: call(*python),
-                lambda name=name, line=line: corpusmill(name, *line, cwd=self._folder),
-                theirs,
-            )
+            typed = partial(corpusmill, name, *line, cwd=self._folder)
+            yield name, partial(call, *python), typed, peer and partial(call, *peer)
 
 
 def _row(*cells: Any) -> None:
@@ -173,44 +166,44 @@ def _warm_up(bench: Bench) -> None:
         few.python(kind)
 
 
-def _table(bench: Bench, contest: _Contest, has_peer: Callable[[str], bool]) -> None:
+def _table(bench: Bench, contest: _Contest, has_peers: bool) -> None:
     _warm_up(bench)
     _row("Seconds", "Python", "Command", "`spark-submit`", "Peer")
     for kind in KINDS:
         ours = contest.python(kind), contest.command(kind), contest.submitted(kind)
-        _row(kind, *ours, has_peer(kind) and contest.peer(kind))
+        _row(kind, *ours, has_peers and contest.peer(kind))
     for name, python, line, peer in contest.queries():
-        _row(name, python(), line(), None, has_peer(name) and peer())
+        _row(name, python(), line(), None, has_peers and peer and peer())
 
 
 def interfaces(bench: Bench) -> None:
-    _table(bench, _Contest(bench), lambda _: True)
+    _table(bench, _Contest(bench), has_peers=True)
 
 
 def eightfold(bench: Bench) -> None:
     """Trainers run one epoch. Peers would take hours in all; `skipgram-x8`, `count-jobs` and `bpe-job` run three."""
     larger = bench.on(bench.x8, 8 * bench.min_count)
-    _table(larger, _Contest(larger, epochs=1), lambda _: False)
+    _table(larger, _Contest(larger, epochs=1), has_peers=False)
 
 
 def cold(bench: Bench) -> None:
     """On five documents, with an empty cache and a full one."""
     _warm_up(few := bench.on(bench.five, 1))
-    contest, added = _Contest(few), {}
+    contest, added = _Contest(few), dict[str, float]()
     _row("Seconds", "Python", "cold", "Command", "cold", "`spark-submit`", "cold", "Peer")
 
-    def warm_and_cold(name: str, run: Callable[..., Measured], *arguments: str) -> Iterator[Measured]:
+    def warm_and_cold(name: str, run: Run) -> Iterator[Measured]:
         with _empty_cache(bench):
-            first = run(*arguments)
-        later = run(*arguments)
-        added[f"{name}, {run.__name__}"] = first.seconds - later.seconds
+            first = run()
+        later = run()
+        added[name] = max(added.get(name, 0), first.seconds - later.seconds)
         yield from (later, first)
 
     for kind in KINDS:
         runs = (contest.python, contest.command, contest.submitted)
-        _row(kind, *[each for run in runs for each in warm_and_cold(kind, run, kind)], contest.peer(kind))
+        _row(kind, *[each for run in runs for each in warm_and_cold(kind, partial(run, kind))], contest.peer(kind))
     for name, python, line, peer in contest.queries():
-        _row(name, *warm_and_cold(name, python), *warm_and_cold(name, line), None, None, peer())
+        _row(name, *warm_and_cold(name, python), *warm_and_cold(name, line), None, None, peer and peer())
     at_most(f"most added by an empty cache ({max(added, key=added.__getitem__)})", max(added.values()), 10, " s")
 
 

@@ -64,7 +64,8 @@ def test_a_lost_executor_and_speculation_change_nothing(cluster, tmp_path, corpu
     run(*training("calm"), cwd=tmp_path)
     with running(*training("lost"), log=(log := tmp_path / "lost.log")) as job:
         wait_for(lambda: "epoch 2" in log.read_text())
-        (executor,) = cluster.workers[1].children()
+        # The last job's executor may still be shutting down.
+        executor = max((c for c in cluster.workers[1].children() if c.name() == "java"), key=lambda c: c.create_time())
         wait_for(lambda: any(each.status() == "running" for each in executor.children(recursive=True)))
         servers.kill(executor)
         assert job.wait(300) == 0
