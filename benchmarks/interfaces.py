@@ -3,12 +3,15 @@
 import contextlib
 import os
 import shutil
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
+
+import psutil
 
 from benchmarks import peers
 from benchmarks.corpora import Bench, texts
@@ -154,8 +157,14 @@ def _row(*cells: Any) -> None:
     print("|", " | ".join(shown), "|", flush=True)
 
 
-def _empty_cache(bench: Bench) -> contextlib.AbstractContextManager[Any]:
-    return mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(bench.fresh()))
+@contextlib.contextmanager
+def _empty_cache(bench: Bench) -> Iterator[None]:
+    """Afterwards, it ends the process that makes this cache's class archive, which would slow the next contender."""
+    with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder := bench.fresh())):
+        yield
+    for process in psutil.process_iter(["cmdline"]):
+        if any(word.startswith(f"{folder}/") for word in process.info["cmdline"] or ()):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _warm_up(bench: Bench) -> None:

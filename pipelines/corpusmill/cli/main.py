@@ -1,5 +1,6 @@
 """The `corpusmill` command. It imports what a command needs only once that is chosen."""
 
+import gc
 import importlib
 import io
 import logging
@@ -90,4 +91,7 @@ def main(command: str | None = None) -> NoReturn:
         # Py4J logs a traceback to the root when it is interrupted.
         logging.getLogger().addHandler(logging.NullHandler())
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    sys.exit(run([command] * (command is not None) + sys.argv[1:]))  # type: ignore[arg-type]
+    status = run([command, *sys.argv[1:]] if command else sys.argv[1:])
+    # Python would otherwise search all that Numba and Spark have loaded for garbage, as it exits.
+    gc.freeze()
+    sys.exit(status)

@@ -39,11 +39,12 @@ class ClassArchive:
         if self._list:
             words = [sys.executable, "-P", "-m", __name__, self._java, str(jvm), class_path, self._list, self._path]
             streams: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            atexit.register(lambda: subprocess.Popen(list(map(str, words)), start_new_session=True, **streams))
+            # Not in a new session, where Linux would give it a full share of the cores whatever its priority.
+            atexit.register(lambda: subprocess.Popen(list(map(str, words)), process_group=0, **streams))
 
 
 def _make(java: str, jvm: int, class_path: str, classes: Path, archive: Path) -> None:
-    os.nice(15)
+    os.nice(19)
     with contextlib.suppress(psutil.Error):
         psutil.Process(jvm).wait(5)
     with archive.with_suffix(".lock").open("w") as lock:
