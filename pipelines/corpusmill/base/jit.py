@@ -68,6 +68,11 @@ class _OptionalCache(caching.FunctionCache):
     def _guard_against_spurious_io_errors(self) -> contextlib.suppress:
         return contextlib.suppress(OSError)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first loads its whole compiler, which takes half a second. Machine code needs none of it."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
 
 def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
     def decorate(function: Kernel) -> Kernel:
@@ -81,6 +86,5 @@ def _compiler(**options: Any) -> Callable[[Kernel], Kernel]:
 
 # Without reference counting a kernel cannot allocate, but passing arrays around costs it no atomic operations.
 kernel = _compiler(_nrt=False)
-allocating_kernel = _compiler(_nrt=True)
 # A piece of other kernels. Python cannot call it.
 inline = _compiler(_nrt=False, forceinline=True, no_cpython_wrapper=True)

@@ -145,8 +145,5 @@ def _interrupt(spark: SparkSession, *_: Any) -> None:
 def warm_up() -> None:
     """The slow imports that every job needs, to be done while something else is waited for."""
     import pandas  # noqa: F401
-    from numba.core.registry import cpu_target
 
     import corpusmill.text.counting  # noqa: F401
-
-    cpu_target.target_context.refresh()
