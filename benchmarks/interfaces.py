@@ -17,6 +17,7 @@ from benchmarks import peers
 from benchmarks.corpora import Bench, texts
 from benchmarks.glove import stanford
 from benchmarks.harness import ROOT, Measured, at_most, call, command, corpusmill
+from benchmarks.in_python import ask, fit_and_transform, search
 from benchmarks.word_vectors import fasttext_skipgram, gensim_skipgram
 
 Run = Callable[[], Measured]
@@ -35,29 +36,6 @@ _AVX2 = {
     "ARROW_USER_SIMD_LEVEL": "AVX2",
     "OPENBLAS_CORETYPE": "Haswell",
 }
-
-
-def fit_and_transform(kind: str, corpus: str, options: dict[str, Any]) -> None:
-    """What the job does, but for writing it."""
-    from corpusmill.base.settings import Method
-
-    documents = texts(corpus) if Method.kinds[kind].reads_corpus else []
-    model = Method.kinds[kind](**options).fit(documents)
-    if model.columns and model.rows() is None:
-        model.transform(documents)
-
-
-def ask(model: str, question: str, *words: str) -> None:
-    import corpusmill as cm
-
-    getattr(cm.load(model), question)(*words)
-
-
-def search(output: str, query: str) -> None:
-    from corpusmill.analysis.outputs import JobOutput
-    from corpusmill.analysis.search import search_output
-
-    search_output(JobOutput.at(output), query, None, 10)
 
 
 class _Contest:

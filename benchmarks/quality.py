@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import spearmanr
 
 SETS = ("wordsim353", "simlex999", "analogies")
 _ANALOGY_WORDS = 30_000
@@ -12,6 +11,9 @@ _ANALOGY_WORDS = 30_000
 
 def scores(words: Sequence[str], vectors: np.ndarray, judgements: Path) -> dict[str, float]:
     """`words` run from the commonest. Pairs and questions with an unknown word are left out."""
+    # Late, since contenders' processes import this module.
+    from scipy.stats import spearmanr
+
     ids = {word: index for index, word in enumerate(words)}
     vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     found = {}
