@@ -69,7 +69,7 @@ def test_a_lost_executor_and_speculation_change_nothing(cluster, tmp_path, corpu
         wait_for(lambda: any(each.status() == "running" for each in executor.children(recursive=True)))
         servers.kill(executor)
         assert job.wait(300) == 0
-    assert "ExecutorLostFailure" in log.read_text()
+    assert "Lost executor" in log.read_text()
     eager = {"": "true", ".interval": "20ms", ".multiplier": 0.01, ".quantile": 0.1, ".minTaskRuntime": "1ms"}
     conf = {f"spark.speculation{name}": value for name, value in (eager | {".efficiency.enabled": "false"}).items()}
     assert "another attempt succeeded" in run(*training("doubled", conf), cwd=tmp_path)
