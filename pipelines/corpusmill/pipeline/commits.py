@@ -37,6 +37,11 @@ def read_manifest(path: Place) -> Manifest | None:
     return manifest
 
 
+def parameters_of(manifest: Manifest) -> dict[str, Any]:
+    """The kind and the options of the stage that wrote it."""
+    return {"kind": manifest.get("kind"), **manifest.get("settings", {})}
+
+
 class Output:
     def __init__(self, place: Place) -> None:
         self.place, self._attempts = place, place / "_attempts"
@@ -56,7 +61,7 @@ class Output:
         if manifest["fingerprint"] == fingerprint and all((self.place / part).exists() for part in manifest["parts"]):
             return manifest
         if manifest["fingerprint"] != fingerprint and not overwrite:
-            earlier = {"kind": manifest.get("kind"), **manifest.get("settings", {})}
+            earlier = parameters_of(manifest)
             changed = (name for name, value in (settings or {}).items() if earlier.get(name, value) != value)
             hint = next((f" ({name} was {earlier[name]!s:.60})" for name in changed), "")
             raise OutputError(

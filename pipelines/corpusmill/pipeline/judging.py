@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from corpusmill.analysis.scores import require_minimum
 from corpusmill.analysis.settings import Evaluation
 from corpusmill.base.errors import QualityError, SettingsError
-from corpusmill.pipeline.commits import MANIFEST, Manifest, read_manifest
+from corpusmill.pipeline.commits import MANIFEST, Manifest, parameters_of, read_manifest
 from corpusmill.pipeline.models import open_output
 from corpusmill.pipeline.registry import Registration, register
 from corpusmill.pipeline.stages import Stage, StageMonitor
@@ -93,7 +93,7 @@ class Registering(Stage):
     def run(self, source: Source, attempt: Place, monitor: StageMonitor) -> Manifest:
         for gate in self.gates:
             passed = read_manifest(locate(gate.output) / MANIFEST) or {}
-            is_current = {"kind": passed.get("kind"), **passed.get("settings", {})} == gate.parameters()
+            is_current = parameters_of(passed) == gate.parameters()
             if not is_current or self.model.identity not in passed["models"].values():
                 raise QualityError(f"This model has not passed the stage {gate.name!r}, so it is not registered.")
         with monitor.timed("register", "Registering"):

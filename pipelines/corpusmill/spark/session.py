@@ -20,8 +20,8 @@ from corpusmill.spark.jvm import start_jvm, use_installed_spark
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-_EVERYWHERE = {
-    "spark.app.name": "corpusmill",
+_NAME = {"spark.app.name": "corpusmill"}
+_EVERYWHERE = _NAME | {
     "spark.python.sql.dataFrameDebugging.enabled": "false",
     # Otherwise JSON's bare NaN could not be told from the string "NaN".
     "spark.sql.json.enableExactStringParsing": "false",
@@ -103,11 +103,9 @@ def session() -> SparkSession:
     is_ours = not is_submitted() and SparkContext._gateway is None
     warming = threading.Thread(target=warm_up)
     warming.start()
-    SparkContext._ensure_initialized(
-        gateway=start_jvm({"spark.app.name": "corpusmill"} | launch.conf, launch.show_logs, launch.input_bytes)
-        if is_ours
-        else None
-    )
+    settings = _NAME | launch.conf
+    gateway = start_jvm(settings, launch.show_logs, launch.input_bytes) if is_ours else None
+    SparkContext._ensure_initialized(gateway=gateway)
     conf = SparkConf()
     defaults = _EVERYWHERE | ({} if launch.show_logs else {"spark.log.level": "WARN"}) | launch.conf
     if _is_local_master(conf.get("spark.master") or "local"):
